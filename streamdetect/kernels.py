@@ -1,0 +1,43 @@
+"""The two ways that this package compiles a function with numba."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_jit: Any = numba.njit
+_OWN_IMPORT = re.compile(r"^from (streamdetect[\w.]*) import", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    # numba names its cache file after the function and watches only the function's own file. With the digest in
+    # the name, an edit to a helper or a constant in another file also compiles it anew.
+    function.__qualname__ += "_" + _source_digest(function.__module__)
+    return cast(Function, _jit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call. It must not allocate or return an array.
+
+    Reference counting is off inside it, which makes array views free.
+    """
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, _jit(error_model="numpy", **options)(function))
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """Digest of a module and of the modules with array code that it imports from."""
+    source = Path(str(sys.modules[module].__file__)).read_text(encoding="utf-8")
+    imported = [name for name in _OWN_IMPORT.findall(source) if name in sys.modules]
+    if not {"streamdetect.kernels", "streamdetect.arrays"} & {module, *imported}:
+        return ""
+    return hashlib.sha256("".join([source, *map(_source_digest, imported)]).encode()).hexdigest()[:8]

@@ -1,0 +1,11 @@
+"""Fixed limits on input. Those that an operator can change are in `settings.server`."""
+
+MAX_FIELDS = 1_000
+MAX_NESTING = 16
+MAX_NAME_LENGTH = 256
+MAX_KEY_LENGTH = 2_048
+MAX_CELLS = 100_000_000  # records times fields in one request, since sparse JSON is small until it becomes columns
+MAX_WINDOW = 1_000_000
+MAX_DETECTORS = 16
+MAX_KEY_STATE_BYTES = 256 * 2**20
+MAX_KEYS = 1_000_000

@@ -1,0 +1,121 @@
+"""A stream's settings."""
+
+import math
+from datetime import datetime, timedelta
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, NonNegativeFloat, field_validator, model_validator
+
+from streamdetect.limits import MAX_DETECTORS, MAX_FIELDS
+from streamdetect.settings.base import Duration, Model, Name
+from streamdetect.settings.detectors import AnyDetectorOptions, AutoOptions
+
+_DEFAULT_THRESHOLD = 4.0
+_SENSITIVITY_WORDS = {"low": 0.1, "medium": 1.0, "high": 10.0}
+
+
+def _ordered(bounds: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
+    low, high = bounds
+    if low is not None and high is not None and low > high:
+        raise ValueError("the low end is above the high end")
+    return bounds
+
+
+Sensitivity = Annotated[float, Field(ge=1e-6, le=100)] | Literal["low", "medium", "high"]
+Direction = Literal["both", "up", "down"]
+Range = Annotated[tuple[float | None, float | None], AfterValidator(_ordered)]
+
+
+class Maintenance(Model):
+    """Record times from `start` up to `end`. A time without a zone is in the stream's."""
+
+    start: datetime
+    end: datetime
+
+    @model_validator(mode="after")
+    def _runs_forward(self) -> Self:
+        if (self.start.tzinfo is None) != (self.end.tzinfo is None):
+            raise ValueError("give a zone with both start and end, or with neither")
+        if self.end <= self.start:
+            raise ValueError("end must come after start")
+        return self
+
+
+class Rules(Model):
+    """What is worth an alert and what is learnt. A change to these applies from the next record on."""
+
+    sensitivity: Sensitivity = Field(1.0, description="10 flags about ten times as many records, 0.1 a tenth.")
+    direction: Direction | dict[Name, Direction] = Field("both", description="For all fields, or by field.")
+    min_deviation: NonNegativeFloat | dict[Name, NonNegativeFloat] = Field(
+        0.0, description="Smaller departures from the expected value are not anomalies. For all fields, or by field."
+    )
+    valid_range: dict[Name, Range] = Field({}, description="By field, [low, high]; null leaves an end open.")
+    frozen: bool = Field(False, description="Score without learning.")
+    freeze_after: int | None = Field(None, ge=1, le=2**53, description="Stop learning after this many of a key.")
+
+    @property
+    def threshold(self) -> float:
+        """The score above which a record is an anomaly."""
+        factor = _SENSITIVITY_WORDS[self.sensitivity] if isinstance(self.sensitivity, str) else self.sensitivity
+        return _DEFAULT_THRESHOLD - math.log10(factor)
+
+
+class Override(Rules):
+    """Rules for some keys. Those that it leaves out stay the stream's."""
+
+    keys: Name = Field(description="A pattern for the whole key, with * and ? as wildcards.")
+
+
+class StreamSettings(Rules):
+    """Everything about a stream that users can set. All of it is optional."""
+
+    time_field: Name | tuple[Name, Name] | None = Field(None, description="One name, or a date and a time of day.")
+    timezone: Name = Field("UTC", description="For times without a zone, and for daily and weekly patterns.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    key_field: Name | Annotated[tuple[Name, ...], Field(min_length=1, max_length=16)] | None = None
+    fields: tuple[Name, ...] | None = Field(None, min_length=1, max_length=MAX_FIELDS)
+    detectors: tuple[AnyDetectorOptions, ...] = Field((AutoOptions(),), min_length=1, max_length=MAX_DETECTORS)
+    overrides: tuple[Override, ...] = Field((), max_length=100, description="The first that matches a key applies.")
+    maintenance: tuple[Maintenance, ...] = Field((), max_length=1_000)
+    backfill_after: Duration = Field(timedelta(hours=1), description="Records that arrive this late are backfill.")
+    retention: Duration | None = Field(None, description="How long after their arrival records are kept.")
+
+    @property
+    def key_fields(self) -> tuple[str, ...]:
+        return (self.key_field,) if isinstance(self.key_field, str) else self.key_field or ()
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone name like 'Europe/Paris'") from None
+        return name
+
+    @model_validator(mode="after")
+    def _distinct_names(self) -> Self:
+        labels = [detector.label for detector in self.detectors]
+        if repeated := [label for label in labels if labels.count(label) > 1]:
+            raise ValueError(f"detectors: two are called {repeated[0]!r}; give one a name")
+        fields = self.fields or ()
+        if len({*fields, *self.key_fields}) < len(fields) + len(self.key_fields):
+            raise ValueError("fields and key_field must not name a field twice")
+        return self
+
+    def with_models_of(self, other: "StreamSettings") -> "StreamSettings":
+        """These settings, but with everything that decides the shape of the models taken from `other`."""
+        return self.model_copy(update={name: getattr(other, name) for name in _MODEL_SETTINGS})
+
+    def has_models_of(self, other: "StreamSettings") -> bool:
+        return all(getattr(self, name) == getattr(other, name) for name in _MODEL_SETTINGS)
+
+
+# A change to one of these rebuilds the models from the stored records.
+_MODEL_SETTINGS = ("timezone", "key_field", "fields", "detectors")

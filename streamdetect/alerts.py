@@ -1,5 +1,6 @@
 """An alert, in the one shape that it has in Python, in the store and on the wire."""
 
+import hashlib
 from typing import Literal
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
@@ -27,8 +28,14 @@ class Alert(TypedDict):
     detector: str
     seq: int
     start_seq: int
+    end_seq: int | None  # the incident's last abnormal record, once it is resolved
     time: str | None
     score: float | None
     fields: list[AlertField]
     message: str
     backfill: bool
+
+
+def incident_name(stream: str, generation: int, key: str | None, detector: str, number: int) -> str:
+    """The same for the same incident in every replay. `number` counts the key's own records."""
+    return hashlib.blake2b(ascii((stream, generation, key, detector, number)).encode(), digest_size=10).hexdigest()

@@ -2,11 +2,20 @@
 
 import math
 from datetime import datetime, timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
+from streamdetect.errors import InputError
 from streamdetect.limits import MAX_DETECTORS, MAX_FIELDS
 from streamdetect.settings.base import Duration, Model, Name
 from streamdetect.settings.detectors import AnyDetectorOptions, AutoOptions
@@ -66,6 +75,17 @@ class Override(Rules):
 
     keys: Name = Field(description="A pattern for the whole key, with * and ? as wildcards.")
 
+    @model_serializer(mode="wrap")
+    def _only_given(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in serialize(self).items() if name in self.model_fields_set}
+
+    def on_top_of(self, rules: Rules) -> Rules:
+        given = {name: getattr(self, name) for name in self.model_fields_set - {"keys"}}
+        for name, value in given.items():
+            if isinstance(value, dict) and isinstance(inherited := getattr(rules, name), dict):
+                given[name] = inherited | value
+        return rules.model_copy(update=given)
+
 
 class StreamSettings(Rules):
     """Everything about a stream that users can set. All of it is optional."""
@@ -80,6 +100,7 @@ class StreamSettings(Rules):
     overrides: tuple[Override, ...] = Field((), max_length=100, description="The first that matches a key applies.")
     maintenance: tuple[Maintenance, ...] = Field((), max_length=1_000)
     backfill_after: Duration = Field(timedelta(hours=1), description="Records that arrive this late are backfill.")
+    silence_after: Duration | Literal["auto", "never"] = Field("auto", description="When a quiet key is silent.")
     retention: Duration | None = Field(None, description="How long after their arrival records are kept.")
 
     @property
@@ -113,8 +134,16 @@ class StreamSettings(Rules):
         """These settings, but with everything that decides the shape of the models taken from `other`."""
         return self.model_copy(update={name: getattr(other, name) for name in _MODEL_SETTINGS})
 
+    def without_learning(self) -> "StreamSettings":
+        overrides = tuple(override.model_copy(update={"frozen": True}) for override in self.overrides)
+        return self.model_copy(update={"frozen": True, "overrides": overrides})
+
     def has_models_of(self, other: "StreamSettings") -> bool:
         return all(getattr(self, name) == getattr(other, name) for name in _MODEL_SETTINGS)
+
+    def require_models_of(self, other: "StreamSettings") -> None:
+        if not self.has_models_of(other):
+            raise InputError(f"a running pipeline cannot change {', '.join(_MODEL_SETTINGS)}", "invalid_settings")
 
 
 # A change to one of these rebuilds the models from the stored records.

@@ -1,0 +1,113 @@
+"""Keeps wild values, such as a 1e12 glitch, out of a model that they would blind. They are still scored.
+
+A value is wild when it lies more than 20 standard deviations from its field's mean. Wild values that last or that
+are common are the field's real behaviour, and are let in. A field is ready once it has had `FIRST` values, which
+are then judged by their median.
+"""
+
+import math
+
+import numpy as np
+
+from streamdetect.arrays import Array, Floats, Ints, Struct, struct
+from streamdetect.kernels import helper
+
+FIRST = 16
+
+_LARGEST = 1e100  # values are cut off here, so that their squares can be summed
+_WILD = 20.0
+_PATIENCE = 12.0  # wild values in a row, or with _RELIEF about 6% of all values, are let in
+_RELIEF = 0.995
+_LEAST_MEMORY = 1000
+
+SCREEN = struct(
+    count=np.int64,
+    mean=np.float64,
+    variance=np.float64,
+    pressure=np.float64,  # a fading count of wild values
+    first=(np.float64, (FIRST,)),
+)
+
+
+@helper
+def bounded(value: float) -> float:
+    return value if math.isnan(value) else max(-_LARGEST, min(value, _LARGEST))
+
+
+@helper
+def noise(level: float) -> float:
+    """The variance that rounding alone can give to values near `level`. Never 0."""
+    return 1e-26 * level * level + 1e-60
+
+
+@helper
+def is_wild(screen: Struct, value: float) -> bool:
+    return bool((value - screen.mean) ** 2 > _WILD**2 * (screen.variance + noise(screen.mean)))
+
+
+@helper
+def ready_fields(screens: Array, values: Floats, present: Ints) -> int:
+    """List in `present` the ready fields that have a value, and return their number."""
+    size = 0
+    for field in range(len(values)):
+        present[size] = field
+        size += screens[field].count >= FIRST and not math.isnan(values[field])
+    return size
+
+
+@helper
+def sift(screens: Array, values: Floats, memory: float, kept: Floats) -> int:
+    """Learn a record, and copy it to `kept` with NaN for the values to leave out. `memory` is in records.
+
+    Returns how many fields this record made ready.
+    """
+    readied = 0
+    for field in range(len(values)):
+        screen, value = screens[field], bounded(values[field])
+        kept[field] = value
+        if math.isnan(value):
+            continue
+        if screen.count < FIRST:
+            screen.first[screen.count] = value
+            screen.count += 1
+            if screen.count == FIRST:
+                _settle(screen)
+                readied += 1
+            continue
+        wild = is_wild(screen, value)
+        screen.pressure = screen.pressure * _RELIEF + wild if wild or screen.pressure > 1e-3 else 0.0
+        if wild and screen.pressure < _PATIENCE:
+            kept[field] = math.nan
+            continue
+        screen.count += 1
+        rate = 1 / min(screen.count, max(memory, _LEAST_MEMORY))
+        step = value - screen.mean
+        screen.mean += rate * step
+        screen.variance = (1 - rate) * (screen.variance + rate * step * step)
+    return readied
+
+
+@helper
+def just_readied(screen: Struct, kept: float) -> bool:
+    """Whether the last `sift`, which gave `kept`, made the field ready."""
+    return bool(screen.count == FIRST) and not math.isnan(kept)
+
+
+@helper
+def _settle(screen: Struct) -> None:
+    """Take the mean and variance of the first values, without the wild ones."""
+    first = screen.first
+    for end in range(1, FIRST):
+        for place in range(end, 0, -1):
+            if first[place] < first[place - 1]:
+                first[place], first[place - 1] = first[place - 1], first[place]
+    # Leaving out two values at each end leaves a range of a little over two standard deviations.
+    screen.mean, screen.variance = first[FIRST // 2], ((first[FIRST - 3] - first[2]) / 2) ** 2
+    count, mean, scatter = 0, 0.0, 0.0
+    for place in range(FIRST):
+        if not is_wild(screen, first[place]):
+            count += 1
+            step = first[place] - mean
+            mean += step / count
+            scatter += step * (first[place] - mean)
+    screen.mean, screen.variance = mean, scatter / count

@@ -1,0 +1,61 @@
+"""The way into every method: choose rows and fields, run it, and wrap what it finds."""
+
+from collections.abc import Callable
+from datetime import UTC, tzinfo
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from streamdetect.analysis.ranking import Ranking
+from streamdetect.analysis.selection import default_method, matching_rows, naming_fields, select
+from streamdetect.analysis.table import Table, Verdict
+from streamdetect.errors import InputError
+from streamdetect.records.batch import Batch
+from streamdetect.settings.analysis import METHODS_OF, AnalysisOptions, Method
+
+_MANY_FLAGGED = 0.25
+
+
+def outliers(table: Any, method: Method | None = None, *, reference: Any = None, **options: Any) -> Ranking:
+    """Rank the rows of a NumPy array, a pandas or polars frame, an Arrow table or a list of dicts.
+
+    `reference` is a second table, of normal rows, for `ocsvm` and `molic`. The other options are those of
+    `AnalysisOptions`.
+    """
+    chosen = AnalysisOptions.read({"method": method, **options})
+    return analyse(table, chosen, reference)
+
+
+def analyse(batch: Batch, options: AnalysisOptions, reference: Batch | None = None, zone: tzinfo = UTC) -> Ranking:
+    """Rank the rows of a batch. `zone` is that of `since` and `until` when they have none."""
+    if reference is None and options.reference_where:
+        reference = batch
+    rows = matching_rows(batch, options.where, options.since, options.until, zone)
+    names = naming_fields(batch, options)
+    method = options.method or default_method(batch, options, reference is not None)
+    _check_options(method, options, reference is not None)
+    table = select(batch, rows, reference, method, options)
+    rank: Callable[[Table, AnalysisOptions], Verdict] = import_module(f"{__package__}.{method}").rank
+    verdict = rank(table, options)
+
+    threshold = verdict.threshold if options.threshold is None else options.threshold
+    own_flags = options.threshold is None and verdict.outlier is not None
+    outlier = np.asarray(verdict.outlier) if own_flags else verdict.score > threshold
+    if reference is None and len(outlier) >= 100 and outlier.mean() > _MANY_FLAGGED:
+        table.notes.append(
+            f"{outlier.mean():.0%} of the rows are flagged, so they may be of several kinds. "
+            "Filter to one kind, or try lof."
+        )
+    return Ranking(method, table, verdict, threshold, outlier, batch, names)
+
+
+def _check_options(method: Method, options: AnalysisOptions, has_reference: bool) -> None:
+    if has_reference and method not in METHODS_OF["reference_where"]:
+        raise InputError(f"{method} ranks a table against itself; only ocsvm and molic take a reference")
+    if method == "ocsvm" and not has_reference:
+        raise InputError("ocsvm needs a reference: normal rows to learn from", field="reference")
+    for name, methods in METHODS_OF.items():
+        if method not in methods and getattr(options, name) != AnalysisOptions.model_fields[name].default:
+            message = f"{name} is an option of {', '.join(methods)}, not of {method}"
+            raise InputError(message, "invalid_settings", field=name)

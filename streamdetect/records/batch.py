@@ -71,6 +71,13 @@ class Batch:
         return values
 
 
+def pieces(batch: Batch, size: int) -> list[Batch]:
+    """The batch cut into runs of at most `size` records."""
+    if len(batch) <= size:
+        return [batch]
+    return [batch.take(slice(begin, begin + size)) for begin in range(0, len(batch), size)]
+
+
 def concatenate(batches: Sequence[Batch]) -> Batch:
     """The batches end to end, with the fields of them all."""
     if len(batches) == 1:

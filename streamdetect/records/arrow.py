@@ -1,0 +1,144 @@
+"""Arrow data as columns."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+import pyarrow as pa
+
+from streamdetect.errors import InputError
+from streamdetect.limits import MAX_NESTING
+from streamdetect.records import json_records
+from streamdetect.records.batch import Stray
+from streamdetect.records.columns import ArrowArray, Columns, check_size, field_names, quoted
+from streamdetect.records.schema import Role
+
+METADATA_KEY = b"streamdetect"
+_DICTIONARY_BATCH, _RECORD_BATCH = 2, 3  # kinds of message in Arrow's Message.fbs
+
+
+class Declared(msgspec.Struct):
+    """What our own streams add to their columns, so that the receiver has nothing to guess."""
+
+    roles: dict[str, Role] = {}
+    evident_key: tuple[str, ...] | None = None
+    strays: list[Stray] = []
+
+
+@contextmanager
+def refusing_damage(format_name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, EOFError, ValueError, OverflowError, struct.error) as error:
+        cause = ascii(str(error).partition("\n")[0][:200])[1:-1]
+        raise InputError(f"not valid {format_name}: {cause}", "invalid_format", status=400) from None
+
+
+def read_stream(data: bytes, max_fields: int, max_bytes: int) -> Columns:
+    with refusing_damage("Arrow IPC"):
+        is_file = data.startswith(b"ARROW1")
+        check_unpacked_size(pa.py_buffer(data), max_bytes)
+        table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(data).read_all()
+        check_size(table.num_rows, table.num_columns, max_fields)
+        table.validate(full=True)
+        columns = to_columns(table, max_fields)
+        if own := (table.schema.metadata or {}).get(METADATA_KEY):
+            declared = msgspec.json.decode(own, type=Declared)
+            columns.roles, columns.evident_key = declared.roles, declared.evident_key
+            columns.strays = [s for s in declared.strays if 0 <= s.row < columns.length and s.field in columns.named]
+        return columns
+
+
+def check_unpacked_size(data: pa.Buffer, max_bytes: int) -> None:
+    """Arrow allocates whatever size a compressed buffer claims, so add up the claims first."""
+    if data[:6].to_pybytes() == b"ARROW1":
+        data = data[max(data[:64].to_pybytes().find(b"\xff" * 4), 8) :]
+        if data[:4].to_pybytes() != b"\xff" * 4:  # polars leaves the length off the first message
+            data = data[data.to_pybytes().find(b"\xff" * 4 + b"", 0) :]
+    total = 0
+    for message in pa.ipc.MessageReader.open_stream(data):
+        total += sum(_claimed_sizes(message.metadata.to_pybytes(), message.body))
+        if total > max_bytes:
+            raise InputError(f"the Arrow data unpacks to more than {max_bytes:,} bytes", "too_large", status=413)
+
+
+def _claimed_sizes(header: bytes, body: pa.Buffer) -> Iterator[int]:
+    def number(code: str, at: int) -> int:
+        return int(struct.unpack_from("<" + code, header, at)[0])
+
+    def member(table: int, index: int) -> int:
+        """Where a member of a flatbuffer table is, or 0 if it is absent."""
+        layout = table - number("i", table)
+        offset = number("H", layout + 4 + 2 * index) if 4 + 2 * index < number("H", layout) else 0
+        return offset and table + offset
+
+    def follow(at: int) -> int:
+        return at + number("I", at)
+
+    message = follow(0)
+    kind = number("B", member(message, 1))
+    if kind not in (_DICTIONARY_BATCH, _RECORD_BATCH):
+        return
+    batch = follow(member(message, 2))
+    if kind == _DICTIONARY_BATCH:
+        batch = follow(member(batch, 1))
+    buffers = follow(member(batch, 2))
+    for start, length in struct.iter_unpack("<qq", header[buffers + 4 :][: 16 * number("I", buffers)]):
+        compressed = member(batch, 3) and length >= 8
+        yield max(length, struct.unpack_from("<q", body, start)[0] if compressed else 0)
+
+
+def to_columns(table: pa.Table | pa.RecordBatch, max_fields: int) -> Columns:
+    columns = Columns({}, table.num_rows)
+    for name, array in zip(field_names(table.schema.names), table.columns, strict=True):
+        add_array(columns, name, array, 1, max_fields)
+    return columns
+
+
+def add_array(columns: Columns, name: str, array: ArrowArray, depth: int, max_fields: int) -> None:
+    if depth > MAX_NESTING:
+        raise InputError(f"field {quoted(name)}: nested more than {MAX_NESTING} deep", "too_deep", field=name, status=413)
+    check_size(columns.length, len(columns.named) + 1, max_fields)
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks or [pa.nulls(0, array.type)])
+    kind, types = array.type, pa.types
+    if types.is_struct(kind):
+        for member, inner in zip(kind, array.flatten(), strict=True):
+            add_array(columns, f"{name}.{member.name}", inner, depth + 1, max_fields)
+    elif types.is_nested(kind) and hasattr(array, "values"):
+        inner = array
+        while types.is_nested(inner.type) and hasattr(inner, "values"):
+            inner = inner.values
+            check_size(len(inner), 1, max_fields)
+        values = array.to_pylist(maps_as_pydicts="lossy")
+        json_records.add_column(columns, name, values, depth, max_fields)
+    elif not types.is_null(kind):
+        columns.named[name] = _plain(name, array)
+
+
+def _plain(name: str, array: ArrowArray) -> ArrowArray:
+    """The array as one of the few types that the rest of the package reads."""
+    kind, types = array.type, pa.types
+    if types.is_dictionary(kind):
+        values = _plain(name, array.dictionary)
+        if types.is_large_string(values.type):
+            return pa.DictionaryArray.from_arrays(array.indices, values)
+        return values.take(array.indices)
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return array.cast(pa.timestamp("us", "UTC" if getattr(kind, "tz", None) else None), safe=False)
+    if types.is_floating(kind) or types.is_decimal(kind):
+        return (array.cast(pa.string()) if types.is_decimal(kind) else array).cast(pa.float64())
+    if types.is_integer(kind) or types.is_boolean(kind):
+        return array
+    if types.is_duration(kind):
+        return array.cast(pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.float64(), safe=False)
+    try:
+        if isinstance(kind, pa.UuidType):
+            return pa.array([value and str(value) for value in array.to_pylist()], pa.large_string())
+        return array.cast(pa.large_string())
+    except pa.ArrowException:
+        message = f"field {quoted(name)}: values of type {quoted(kind)} are neither numbers, times nor text"
+        raise InputError(message, "unsupported_type", field=name) from None

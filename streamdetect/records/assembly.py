@@ -1,0 +1,129 @@
+"""From columns to a batch, learning whatever the schema does not say yet."""
+
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from streamdetect.arrays import Ints
+from streamdetect.limits import MAX_KEY_LENGTH
+from streamdetect.records import zones
+from streamdetect.records.batch import NO_TEXT, NO_TIME, Batch, Stray, Text
+from streamdetect.records.columns import (
+    Column,
+    Columns,
+    RecordError,
+    as_list,
+    check_size,
+    distinct,
+    is_unicode,
+    listed,
+    pick,
+    quoted,
+)
+from streamdetect.records.numbers import find_decimal_mark, read_numbers
+from streamdetect.records.roles import with_new_fields
+from streamdetect.records.schema import Schema
+from streamdetect.records.times import UNREADABLE, find_date_order, read_times
+from streamdetect.settings import StreamSettings
+
+
+def learn(schema: Schema, settings: StreamSettings, columns: Columns, max_fields: int) -> Schema:
+    """The schema with all that it takes to read `columns`."""
+    if not columns.length:
+        return schema
+    schema = with_new_fields(schema, settings, columns)
+    check_size(columns.length, len(schema.roles), max_fields)
+    declared_time = "time" in columns.roles.values()
+    for option, required in (("time_field", () if declared_time else schema.time_field), ("key_field", settings.key_fields)):
+        for name in required:
+            if name not in schema.roles:
+                cause = f"{option} names it, but there is no such field, only {listed(list(columns.named)) or 'none'}"
+                raise RecordError(0, name, cause, "missing_field")
+    if schema.date_order is None and schema.time_field and schema.time_field[0] in columns.named:
+        name = schema.time_field[0]
+        schema = replace(schema, date_order=find_date_order(name, columns.named[name]))
+    if schema.decimal_mark is None:
+        numeric = [name for name in columns.named if schema.roles.get(name) == "number"]
+        schema = replace(schema, decimal_mark=find_decimal_mark(columns, numeric))
+    return schema
+
+
+def assemble(schema: Schema, settings: StreamSettings, columns: Columns, *, keep_bad_times: bool) -> tuple[Batch, Schema]:
+    """The batch, and the schema, which changes only during the hour that daylight saving repeats."""
+    fields = schema.fields("number")
+    batch = Batch(fields, np.empty((columns.length, len(fields))), strays=list(columns.strays))
+    batch.evident_key = schema.evident_key
+    for position, name in enumerate(fields):
+        if name in columns.named:
+            batch.values[:, position] = read_numbers(name, columns.named[name], schema.decimal_mark or ".", batch.strays)
+        else:
+            batch.values[:, position] = np.nan
+    key = settings.key_fields or schema.evident_key
+    for name in schema.fields("text"):
+        if name in columns.named:
+            batch.texts[name] = read_text(name, columns.named[name], is_key=name in key)
+    if schema.time_field:
+        schema = add_times(batch, schema, settings, columns, keep_bad_times=keep_bad_times)
+    batch.strays.sort()
+    for stray in batch.strays:
+        if not is_unicode(stray.text):
+            raise RecordError(stray.row, stray.field, "the text is not valid Unicode", "invalid_text")
+    return batch, schema
+
+
+def _label(value: Any) -> str:
+    """The same text for a value whatever format it came in: 7, 7.0 and "7" are one key."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, float):
+        return "" if value != value else str(int(value)) if value.is_integer() and abs(value) < 2**63 else repr(value)
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def read_text(name: str, column: Column, *, is_key: bool) -> Text:
+    codes, values = distinct(column)
+    labels = list(map(_label, values))
+    if not is_unicode("".join(labels)) or (is_key and max(map(len, labels), default=0) > MAX_KEY_LENGTH):
+        for code, label in enumerate(labels):
+            if not is_unicode(label) or (is_key and len(label) > MAX_KEY_LENGTH):
+                cause = f"a key is at most {MAX_KEY_LENGTH:,} characters" if is_unicode(label) else "not valid Unicode"
+                raise RecordError(int(np.argmax(codes == code)), name, cause, "invalid_text")
+    if labels == values and "" not in labels and "?" not in labels:
+        return Text(codes.copy(), labels)
+    code_of: dict[str, int] = {}
+    recoded = [NO_TEXT if label in ("", "?") else code_of.setdefault(label, len(code_of)) for label in labels]
+    return Text(np.array(recoded, np.int64)[codes], list(code_of))
+
+
+def add_times(
+    batch: Batch, schema: Schema, settings: StreamSettings, columns: Columns, *, keep_bad_times: bool
+) -> Schema:
+    parts = [columns.named[name] for name in schema.time_field if name in columns.named]
+    name = schema.time_field[0]
+    if name not in columns.named:
+        batch.times = np.full(len(batch), NO_TIME)
+        return schema
+    times, zoned = read_times(parts, schema)
+    batch.times = times
+    if len(bad := np.flatnonzero(times == UNREADABLE)):
+        texts = _joined(parts, bad)
+        if not keep_bad_times or len(bad) > max(len(times) / 2, 1):
+            order = f" with date_order {schema.date_order}" if schema.date_order else ""
+            cause = f"{quoted(texts[0])} is not a time that can be read{order}; ISO 8601 is like 2026-03-01T10:00:00Z"
+            raise RecordError(int(bad[0]), name, cause, "invalid_time")
+        batch.strays += [Stray(row, name, text) for row, text in zip(bad.tolist(), texts, strict=True)]
+        times[bad] = NO_TIME
+    if settings.timezone == "UTC" or zoned.all():
+        return schema
+    keys = [batch.texts[name] for name in settings.key_fields or schema.evident_key if name in batch.texts]
+
+    def key_at(row: int) -> str:
+        return "/".join(key.at(row) or "" for key in keys)
+
+    hour = zones.to_utc(times, ~zoned & (times != NO_TIME), settings.zone, schema.repeated_hour, key_at)
+    return replace(schema, repeated_hour=hour)
+
+
+def _joined(parts: list[Column], rows: Ints) -> list[str]:
+    return [" ".join(map(_label, cells)) for cells in zip(*(as_list(pick(part, rows)) for part in parts), strict=True)]

@@ -1,0 +1,126 @@
+"""JSON text, and Python dictionaries, as columns."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamdetect.errors import InputError
+from streamdetect.limits import MAX_NAME_LENGTH, MAX_NESTING
+from streamdetect.records.columns import Columns, RecordError, check_name, check_size, quoted
+
+_ENVELOPES = ("records", "data", "rows", "items", "results", "events", "readings")
+_SCALARS = {str, int, float, bool, type(None)}
+_BETWEEN_VALUES = re.compile(r"(?:[\s,\x1e]+|(?://|#|```)[^\r\n]*)*+")
+_STRICT = msgspec.json.Decoder()
+# Python writes NaN and Infinity, which JSON lacks. It also refuses to read very long integers as such.
+_LENIENT = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 300 else float(digits))
+
+
+def starts_like_json(head: bytes) -> bool:
+    text = head[:4096].decode(errors="ignore")
+    return bool(re.match(r'\{|\[\s*(?:[\[\]{"]|[-\d.,\s]+[\]\s]*$|$)', text[_skip(text, 0) :]))
+
+
+def _skip(text: str, position: int) -> int:
+    return _BETWEEN_VALUES.match(text, position).end()  # type: ignore[union-attr]
+
+
+def parse(data: bytes, first_line: int = 1) -> list[Any]:
+    """The records in one JSON value, or in several such as the lines of NDJSON."""
+    try:
+        try:
+            values = _STRICT.decode_lines(data)
+        except ValueError:
+            values = list(_parse_leniently(data.decode(), first_line))
+    except RecursionError:
+        raise InputError(f"the JSON is nested more than {MAX_NESTING} deep", "too_deep", status=413) from None
+    if len(values) == 1:
+        return _records_in(values[0])
+    return [record for value in values for record in _records_in(value)]
+
+
+def _parse_leniently(text: str, first_line: int) -> Iterator[Any]:
+    position = count = 0
+    while (position := _skip(text, position)) < len(text):
+        try:
+            value, position = _LENIENT.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            message = f"line {first_line + error.lineno - 1}, column {error.colno}: not valid JSON: {error.msg}"
+            record = count if text[position] == "{" else None
+            raise InputError(message.removesuffix(" at"), "invalid_json", record=record, status=400) from None
+        count += 1
+        yield value
+
+
+def _records_in(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return value
+    if isinstance(value, dict):
+        for name in _ENVELOPES:
+            inner = value.get(name)
+            if isinstance(inner, list) and all(isinstance(record, dict) for record in inner):
+                shared = {other: member for other, member in value.items() if other != name}
+                check_size(len(inner), len(shared), len(shared))
+                return [shared | record for record in inner] if shared else inner
+    return [value]
+
+
+def to_columns(records: Sequence[Any], max_fields: int) -> Columns:
+    """Nested objects and arrays become fields named like `cpu.user` and `load.0`."""
+    if not set(map(type, records)) <= {dict}:
+        for row, record in enumerate(records):
+            if not isinstance(record, Mapping):
+                cause = f'{quoted(record)} is not an object with named fields, like {{"value": 1.5}}'
+                raise RecordError(row, None, cause, "not_a_record")
+    columns = Columns({}, len(records))
+    _add_members(columns, "", records, 1, max_fields)
+    return columns
+
+
+def _add_members(columns: Columns, prefix: str, objects: Sequence[Any], depth: int, max_fields: int) -> None:
+    if depth > MAX_NESTING:
+        row = next((row for row, members in enumerate(objects) if members), 0)
+        raise RecordError(row, prefix[:-1], f"nested more than {MAX_NESTING} deep", "too_deep", 413)
+    members: dict[Any, Any] = {}
+    for one in objects:
+        members.update(one)
+    check_size(columns.length, len(columns.named) + len(members), max_fields)
+    for member in members:
+        name = prefix + str(member).strip() or "index"
+        if len(name) > MAX_NAME_LENGTH:
+            check_name(name)
+        add_column(columns, name, [one.get(member) for one in objects], depth, max_fields)
+
+
+def add_column(columns: Columns, name: str, values: list[Any], depth: int, max_fields: int) -> None:
+    """Add a column of Python values, and one more for each member of those that are nested."""
+    if not set(map(type, values)) <= _SCALARS:
+        nested = [_members(value, max_fields) for value in values]
+        values = [_scalar(value) if inner is None else None for value, inner in zip(values, nested, strict=True)]
+        if any(nested):
+            _add_members(columns, name + ".", [inner or {} for inner in nested], depth + 1, max_fields)
+    if name in columns.named:  # both {"a": {"b": 1}} and {"a.b": 1}
+        earlier = columns.named[name]
+        for row, (old, new) in enumerate(zip(earlier, values, strict=True)):
+            if old is not None and new is not None:
+                raise RecordError(row, name, "given twice", "duplicate_field")
+        values = [new if old is None else old for old, new in zip(earlier, values, strict=True)]
+    columns.named[name] = values
+    check_size(columns.length, len(columns.named), max_fields)
+
+
+def _members(value: Any, max_fields: int) -> Mapping[Any, Any] | None:
+    if isinstance(value, list | tuple | np.ndarray):
+        check_size(1, len(value), max_fields)
+        return dict(enumerate(value))
+    return value if isinstance(value, Mapping) else None
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
+        return value.item()
+    return value if type(value) in _SCALARS else str(value)  # times and decimals read back from their text

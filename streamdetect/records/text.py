@@ -1,0 +1,89 @@
+"""Bytes of text in any usual encoding, as UTF-8 in blocks of whole lines."""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from streamdetect.errors import InputError
+
+_MAX_LINE_BYTES = 256 * 2**20
+_QUOTED_CELL = re.compile(rb'(?<![^,;\t|\n ])"(?:[^"]++|"")*+(")?')
+
+
+def as_utf8(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Undo UTF-16 and UTF-32, which show in the first bytes, and drop a byte-order mark."""
+    pieces = iter(pieces)
+    first = next(pieces, b"")
+    if first.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif first[1:4:2] == b"\0\0" or first[:4:2] == b"\0\0":
+        encoding = "utf-16-le" if first[0] else "utf-16-be"
+    else:
+        yield first.removeprefix(codecs.BOM_UTF8)
+        yield from pieces
+        return
+    try:
+        yield from map(str.encode, codecs.iterdecode(chain([first], pieces), encoding))
+    except UnicodeError:
+        raise InputError("this is neither text nor a known binary format", "invalid_format", status=400) from None
+
+
+class Recoder:
+    """Passes UTF-8 through. Anything else is read in the encoding that the first such text seems to have."""
+
+    def __init__(self) -> None:
+        self.encoding: str | None = None
+
+    def __call__(self, block: bytes) -> bytes:
+        if block.isascii():
+            return block
+        try:
+            block.decode()
+        except UnicodeDecodeError:
+            self.encoding = self.encoding or _legacy_encoding(block)
+            return block.decode(self.encoding, errors="replace").encode()
+        return block
+
+
+def _legacy_encoding(block: bytes) -> str:
+    # A few accents or units among digits give a detector nothing to go on. Other alphabets come in runs.
+    runs = re.search(rb"[\x80-\xff]{3}", block)
+    if not runs:
+        return "cp1252"
+    from charset_normalizer import from_bytes
+
+    words = re.findall(rb"[A-Za-z\x80-\xff]{2,}", block[max(runs.start() - 1000, 0) :][:65_536])
+    windows = ["cp1252", "cp1251", "cp1250", "cp1253", "cp932", "gb18030", "cp949", "cp950"]
+    best = from_bytes(b" ".join(words[:2000]), cp_isolation=windows).best()
+    return best.encoding if best else "cp1252"
+
+
+def open_quote(block: bytes) -> int | None:
+    """Where the quoted cell starts that `block` ends inside, if it does."""
+    if b'"' not in block or block.count(b'"') % 2 == 0:
+        return None
+    return next((cell.start() for cell in _QUOTED_CELL.finditer(block) if not cell[1]), None)
+
+
+def whole_lines(pieces: Iterable[bytes], *, quoted_cells: bool) -> Iterator[bytes]:
+    """The same text, cut only between lines. With `quoted_cells`, a line break in quotes is not between lines."""
+    rest = b""
+    for piece in pieces:
+        block = rest + piece
+        if b"\n" not in block and b"\r" in block[:-1]:
+            block = block.replace(b"\r", b"\n")
+        end = block.rfind(b"\n") + 1
+        lines = block[:end]
+        if quoted_cells and (quote := open_quote(lines)) is not None:
+            end = block.rfind(b"\n", 0, quote) + 1
+            lines = block[:end]
+        rest = block[end:]
+        if len(rest) > _MAX_LINE_BYTES:
+            raise InputError(f"a line or a quoted cell is over {_MAX_LINE_BYTES:,} bytes long", "too_large", status=413)
+        if lines:
+            yield lines
+    if rest:
+        yield rest

@@ -7,7 +7,9 @@ import numpy as np
 from streamdetect.arrays import Array, Floats, struct
 from streamdetect.detectors.slab import KeyedState
 
-OUTLIER, CHANGE, STUCK = range(3)
+# LASTING is a record that is inside its band, but part of an unusual stretch. Alerts call it an outlier.
+OUTLIER, CHANGE, STUCK, LASTING = range(4)
+ALARM = 5.0  # at the default sensitivity, the score at which a single record is worth an incident
 
 # What is known of a record besides its values.
 ROW = struct(
@@ -29,7 +31,7 @@ FINDING = struct(
     score=np.float64,  # -log10 of the chance of something as unusual; NaN in warm-up
     start=np.int64,  # the `seq` of the event's estimated first record
     anomaly=np.bool_,
-    kind=np.uint8,  # OUTLIER, CHANGE or STUCK; read only for an anomaly
+    kind=np.uint8,  # one of the kinds above; read only for an anomaly
 )
 
 # What a detector expected of one field of a record. NaN stands for no opinion.

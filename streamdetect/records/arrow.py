@@ -1,8 +1,9 @@
 """Arrow data as columns."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from typing import IO
 
 import msgspec
 import pyarrow as pa
@@ -15,6 +16,7 @@ from streamdetect.records.columns import ArrowArray, Columns, check_size, field_
 from streamdetect.records.schema import Role
 
 METADATA_KEY = b"streamdetect"
+_FILE_START = b"ARROW1"
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3  # kinds of message in Arrow's Message.fbs
 
 
@@ -37,14 +39,13 @@ def refusing_damage(format_name: str) -> Iterator[None]:
         raise InputError(f"not valid {format_name}: {cause}", "invalid_format", status=400) from None
 
 
-def read_stream(data: bytes, max_fields: int, max_bytes: int) -> Columns:
+def read_body(data: bytes, max_fields: int, max_bytes: int) -> Columns:
     with refusing_damage("Arrow IPC"):
-        is_file = data.startswith(b"ARROW1")
-        check_unpacked_size(pa.py_buffer(data), max_bytes)
-        table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(data).read_all()
-        check_size(table.num_rows, table.num_columns, max_fields)
-        table.validate(full=True)
-        columns = to_columns(table, max_fields)
+        # The file format is a stream between a mark and a footer.
+        stream = pa.py_buffer(data)[max(data.find(b"\xff" * 4, 0, 128), 0) if data.startswith(_FILE_START) else 0 :]
+        _check_unpacked_size(stream, max_bytes)
+        table = pa.ipc.open_stream(stream).read_all()
+        columns = _validated(table, max_fields)
         if own := (table.schema.metadata or {}).get(METADATA_KEY):
             declared = msgspec.json.decode(own, type=Declared)
             columns.roles, columns.evident_key = declared.roles, declared.evident_key
@@ -52,17 +53,63 @@ def read_stream(data: bytes, max_fields: int, max_bytes: int) -> Columns:
         return columns
 
 
-def check_unpacked_size(data: pa.Buffer, max_bytes: int) -> None:
+def ipc_chunks(
+    file: IO[bytes], wanted: Collection[str] | None, cells: int, max_fields: int, max_bytes: int | None
+) -> Iterator[Columns]:
+    if max_bytes:
+        yield read_body(file.read(), max_fields, max_bytes)
+        return
+    with refusing_damage("Arrow IPC"):
+        is_file = file.read(len(_FILE_START)) == _FILE_START
+        file.seek(0)
+        reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(file)
+        step = _rows_in(cells, len(reader.schema))
+        for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
+            batch.validate(full=True)
+            for start in range(0, batch.num_rows, step):
+                yield to_columns(batch.slice(start, step), max_fields)
+
+
+def parquet_chunks(
+    file: IO[bytes], wanted: Collection[str] | None, cells: int, max_fields: int, max_bytes: int | None
+) -> Iterator[Columns]:
+    from pyarrow.parquet import ParquetFile
+
+    with refusing_damage("Parquet"):
+        reader = ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+        about = reader.metadata
+        if max_bytes:
+            check_size(about.num_rows, about.num_columns, max_fields)
+            _check_bytes(sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)), max_bytes)
+            # Text that repeats is small in the file, and must stay so.
+            texts = [column.name for column in reader.schema_arrow if "string" in str(column.type)]
+            reader = ParquetFile(file, read_dictionary=texts)
+        names = list(wanted) if wanted and set(wanted) <= set(reader.schema_arrow.names) else None
+        for batch in reader.iter_batches(_rows_in(cells, about.num_columns), columns=names, use_threads=False):
+            yield _validated(batch, max_fields)
+
+
+def _rows_in(cells: int, fields: int) -> int:
+    return max(cells // max(fields, 1), 64)
+
+
+def _validated(table: pa.Table | pa.RecordBatch, max_fields: int) -> Columns:
+    check_size(table.num_rows, table.num_columns, max_fields)
+    table.validate(full=True)
+    return to_columns(table, max_fields)
+
+
+def _check_bytes(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise InputError(f"the data unpacks to more than {max_bytes:,} bytes", "too_large", status=413)
+
+
+def _check_unpacked_size(data: pa.Buffer, max_bytes: int) -> None:
     """Arrow allocates whatever size a compressed buffer claims, so add up the claims first."""
-    if data[:6].to_pybytes() == b"ARROW1":
-        data = data[max(data[:64].to_pybytes().find(b"\xff" * 4), 8) :]
-        if data[:4].to_pybytes() != b"\xff" * 4:  # polars leaves the length off the first message
-            data = data[data.to_pybytes().find(b"\xff" * 4 + b"", 0) :]
     total = 0
     for message in pa.ipc.MessageReader.open_stream(data):
         total += sum(_claimed_sizes(message.metadata.to_pybytes(), message.body))
-        if total > max_bytes:
-            raise InputError(f"the Arrow data unpacks to more than {max_bytes:,} bytes", "too_large", status=413)
+        _check_bytes(total, max_bytes)
 
 
 def _claimed_sizes(header: bytes, body: pa.Buffer) -> Iterator[int]:
@@ -100,7 +147,9 @@ def to_columns(table: pa.Table | pa.RecordBatch, max_fields: int) -> Columns:
 
 def add_array(columns: Columns, name: str, array: ArrowArray, depth: int, max_fields: int) -> None:
     if depth > MAX_NESTING:
-        raise InputError(f"field {quoted(name)}: nested more than {MAX_NESTING} deep", "too_deep", field=name, status=413)
+        raise InputError(
+            f"field {quoted(name)}: nested more than {MAX_NESTING} deep", "too_deep", field=name, status=413
+        )
     check_size(columns.length, len(columns.named) + 1, max_fields)
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks or [pa.nulls(0, array.type)])

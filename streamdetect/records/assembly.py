@@ -35,7 +35,10 @@ def learn(schema: Schema, settings: StreamSettings, columns: Columns, max_fields
     schema = with_new_fields(schema, settings, columns)
     check_size(columns.length, len(schema.roles), max_fields)
     declared_time = "time" in columns.roles.values()
-    for option, required in (("time_field", () if declared_time else schema.time_field), ("key_field", settings.key_fields)):
+    for option, required in (
+        ("time_field", () if declared_time else schema.time_field),
+        ("key_field", settings.key_fields),
+    ):
         for name in required:
             if name not in schema.roles:
                 cause = f"{option} names it, but there is no such field, only {listed(list(columns.named)) or 'none'}"
@@ -49,14 +52,18 @@ def learn(schema: Schema, settings: StreamSettings, columns: Columns, max_fields
     return schema
 
 
-def assemble(schema: Schema, settings: StreamSettings, columns: Columns, *, keep_bad_times: bool) -> tuple[Batch, Schema]:
+def assemble(
+    schema: Schema, settings: StreamSettings, columns: Columns, *, keep_bad_times: bool
+) -> tuple[Batch, Schema]:
     """The batch, and the schema, which changes only during the hour that daylight saving repeats."""
     fields = schema.fields("number")
     batch = Batch(fields, np.empty((columns.length, len(fields))), strays=list(columns.strays))
     batch.evident_key = schema.evident_key
     for position, name in enumerate(fields):
         if name in columns.named:
-            batch.values[:, position] = read_numbers(name, columns.named[name], schema.decimal_mark or ".", batch.strays)
+            batch.values[:, position] = read_numbers(
+                name, columns.named[name], schema.decimal_mark or ".", batch.strays
+            )
         else:
             batch.values[:, position] = np.nan
     key = settings.key_fields or schema.evident_key

@@ -33,6 +33,7 @@ class Columns:
 
     named: dict[str, Column]
     length: int
+    first_row: int = 1  # in its file, not counting the header or blank lines
     likely_mark: DecimalMark | None = None  # settles 1,234 when no value does
     # Only our own Arrow streams declare the rest.
     roles: dict[str, Role] = field(default_factory=dict)
@@ -163,7 +164,7 @@ def from_arrow(array: ArrowArray, dtype: Any) -> Array:
 
 def flags(array: ArrowArray) -> Bools:
     """Where a Boolean array is true."""
-    return (from_arrow(array.cast("uint8"), np.uint8) != 0) & present(array)
+    return from_arrow(array.cast("uint8"), np.uint8).astype(np.bool_) & present(array)
 
 
 def present(array: ArrowArray) -> Bools:

@@ -49,7 +49,7 @@ class Decoder:
         if "arrow" in media_type or (vague and data.startswith(_ARROW_STARTS)):
             from streamdetect.records import arrow
 
-            return arrow.read_stream(data, MAX_FIELDS, MAX_UNPACKED_BYTES)
+            return arrow.read_body(data, MAX_FIELDS, MAX_UNPACKED_BYTES)
         if not vague and not any(word in media_type for word in ("json", "csv", "tab-separated", "tsv")):
             message = f"cannot read Content-Type {quoted(media_type)}; send {_TYPES}"
             raise InputError(message, "unsupported_media_type", status=415)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -11,10 +11,13 @@ import numpy as np
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_NAME_LENGTH, MAX_NESTING
 from streamdetect.records.columns import Columns, RecordError, check_name, check_size, quoted
+from streamdetect.records.text import Recoder
 
 _ENVELOPES = ("records", "data", "rows", "items", "results", "events", "readings")
 _SCALARS = {str, int, float, bool, type(None)}
 _BETWEEN_VALUES = re.compile(r"(?:[\s,\x1e]+|(?://|#|```)[^\r\n]*)*+")
+_ARRAY_START = re.compile(rb'\s*\[\s*\{\s*("[^"]*")')
+_FEWEST_IN_COLUMN = 10
 _STRICT = msgspec.json.Decoder()
 # Python writes NaN and Infinity, which JSON lacks. It also refuses to read very long integers as such.
 _LENIENT = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 300 else float(digits))
@@ -41,6 +44,60 @@ def parse(data: bytes, first_line: int = 1) -> list[Any]:
     if len(values) == 1:
         return _records_in(values[0])
     return [record for value in values for record in _records_in(value)]
+
+
+def parse_pieces(pieces: Iterable[bytes]) -> Iterator[list[Any]]:
+    """The records of a long text, a piece at a time: NDJSON, indented objects one after another, or one array."""
+    recode = Recoder()
+    rest, line, tried = b"", 1, 0
+    started = False
+    for piece in pieces:
+        rest += piece
+        if len(rest) < 2 * tried:
+            continue
+        head, tail = _cut(rest)
+        if not head:
+            tried = len(rest) if len(rest) > 2**20 else 0
+            continue
+        try:
+            records = parse(recode(head), line)
+        except InputError:
+            if not tail.startswith(b"["):
+                raise
+            tried = len(rest)  # the cut fell inside a record, or else the fault shows again at the end
+            continue
+        yield records if started or len(records) > 1 else _unfolded(records)
+        started = True
+        rest, line, tried = tail, line + head.count(b"\n"), 0
+    records = parse(recode(rest), line)
+    yield records if started or len(records) > 1 else _unfolded(records)
+
+
+def _cut(text: bytes) -> tuple[bytes, bytes]:
+    """Whole records and the remainder, each valid as the start of a JSON text."""
+    if array := _ARRAY_START.match(text):
+        near_end = max(len(text) - 2**18, 0)
+        if gaps := list(re.finditer(rb"\}\s*(,)\s*\{\s*" + re.escape(array[1]), text[near_end:])):
+            comma = near_end + gaps[-1].start(1)
+            return text[:comma] + b"]", b"[" + text[comma + 1 :]
+        return b"", text
+    if re.match(rb"\s*[\[{]\s*\n", text):  # indented, so only a brace at the margin ends a value
+        end = text.rfind(b"\n}") + 1
+        end += bool(end)
+    else:
+        end = text.rfind(b"}", 0, text.rfind(b"\n") + 1) + 1
+    return text[:end], text[end:]
+
+
+def _unfolded(records: list[Any]) -> list[Any]:
+    """A file that holds one object of equally long columns, as pandas and R write, has a record for each position."""
+    record = records[0] if records else None
+    if not isinstance(record, dict) or not all(isinstance(column, list | dict) for column in record.values()):
+        return records
+    columns = [list(column.values()) if isinstance(column, dict) else column for column in record.values()]
+    if len(set(map(len, columns))) != 1 or len(columns[0]) < _FEWEST_IN_COLUMN:
+        return records
+    return [dict(zip(record, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _parse_leniently(text: str, first_line: int) -> Iterator[Any]:

@@ -143,6 +143,7 @@ def _find_header(rows: list[_Row], width: int, separator: str) -> Layout:
     wide = [row for row in wide if len(row.cells) > 1 or not is_remark(row.cells)] or rows
     start = next((at for at, row in enumerate(wide) if len(row.cells) >= width and all(fits(row) or [False])), None)
     header: _Row | None
+    units: list[_Row]
     if start is None:  # all text, or no record yet
         header = max(wide[:10], key=lambda row: min(sum(map(bool, padded(row))), width - 1))
         units = []

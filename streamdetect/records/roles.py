@@ -26,10 +26,8 @@ Samples = dict[str, list[Any]]
 
 def with_settings(schema: Schema, settings: StreamSettings) -> Schema:
     """The schema, overruled wherever the settings speak."""
-    time_field = (settings.time_field,) if isinstance(settings.time_field, str) else settings.time_field
     declared = _declared_roles(settings)
-    if time_field is None:
-        time_field = () if declared.keys() & schema.time_field else schema.time_field
+    time_field = _declared_time(settings) or (() if declared.keys() & schema.time_field else schema.time_field)
     roles = {name: declared.get(name, role) for name, role in schema.roles.items()}
     roles = {name: role for name, role in roles.items() if role != "time" or name in time_field}
     return replace(
@@ -43,10 +41,15 @@ def with_settings(schema: Schema, settings: StreamSettings) -> Schema:
     )
 
 
+def _declared_time(settings: StreamSettings) -> tuple[str, ...]:
+    return (settings.time_field,) if isinstance(settings.time_field, str) else settings.time_field or ()
+
+
 def _declared_roles(settings: StreamSettings) -> dict[str, Role]:
-    time_field = (settings.time_field,) if isinstance(settings.time_field, str) else settings.time_field or ()
     roles: dict[str, Role] = dict.fromkeys(settings.fields or (), "number")
-    return roles | dict.fromkeys(settings.key_fields, "text") | dict.fromkeys(time_field, "time")
+    roles |= dict.fromkeys(settings.key_fields, "text")
+    roles |= dict.fromkeys(_declared_time(settings), "time")
+    return roles
 
 
 def with_new_fields(schema: Schema, settings: StreamSettings, columns: Columns) -> Schema:

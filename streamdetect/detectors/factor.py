@@ -59,8 +59,9 @@ def finish_solve(factor: Floats, size: int, vector: Floats) -> None:
 
 
 @helper
-def log_determinant(factor: Floats, size: int) -> float:
-    total, product = 0.0, 1.0
+def log_determinant(factor: Floats, size: int, times: float) -> float:
+    """The logarithm of `times` times the determinant."""
+    total, product = 0.0, times
     for j in range(size):
         product *= factor[j, j]
         if not 1e-80 < product < 1e80:

@@ -57,52 +57,57 @@ def ready_fields(screens: Array, values: Floats, present: Ints) -> int:
 
 @helper
 def sift(screens: Array, values: Floats, memory: float, kept: Floats) -> int:
-    """Learn a record, and copy it to `kept` with NaN for the values to leave out. `memory` is in records.
-
-    Returns how many fields this record made ready.
-    """
+    """`sift_value` for a record. Returns how many fields it made ready."""
     readied = 0
     for field in range(len(values)):
-        screen, value = screens[field], bounded(values[field])
-        kept[field] = value
-        if math.isnan(value):
-            continue
-        if screen.count < FIRST:
-            screen.first[screen.count] = value
-            screen.count += 1
-            if screen.count == FIRST:
-                _settle(screen)
-                readied += 1
-            continue
-        wild = is_wild(screen, value)
-        screen.pressure = screen.pressure * _RELIEF + wild if wild or screen.pressure > 1e-3 else 0.0
-        if wild and screen.pressure < _PATIENCE:
-            kept[field] = math.nan
-            continue
-        screen.count += 1
-        rate = 1 / min(screen.count, max(memory, _LEAST_MEMORY))
-        step = value - screen.mean
-        screen.mean += rate * step
-        screen.variance = (1 - rate) * (screen.variance + rate * step * step)
+        kept[field] = sift_value(screens[field], values[field], memory)
+        readied += just_readied(screens[field], kept[field])
     return readied
 
 
 @helper
+def sift_value(screen: Struct, value: float, memory: float) -> float:
+    """Learn a value, and return it, or NaN if it is to be left out. `memory` is in records."""
+    if math.isnan(value):
+        return value
+    value = bounded(value)
+    if screen.count < FIRST:
+        screen.first[screen.count] = value
+        screen.count += 1
+        if screen.count == FIRST:
+            _settle(screen)
+        return value
+    wild = is_wild(screen, value)
+    screen.pressure = screen.pressure * _RELIEF + wild if wild or screen.pressure > 1e-3 else 0.0
+    if wild and screen.pressure < _PATIENCE:
+        return math.nan
+    screen.count += 1
+    rate = 1 / min(screen.count, max(memory, _LEAST_MEMORY))
+    step = value - screen.mean
+    screen.mean += rate * step
+    screen.variance = (1 - rate) * (screen.variance + rate * step * step)
+    return value
+
+
+@helper
 def just_readied(screen: Struct, kept: float) -> bool:
-    """Whether the last `sift`, which gave `kept`, made the field ready."""
+    """Whether the `sift_value` that returned `kept` made the field ready."""
     return bool(screen.count == FIRST) and not math.isnan(kept)
+
+
+@helper
+def tame_first(screen: Struct, place: int) -> float:
+    """One of a ready field's first values, or their mean if it was wild."""
+    return float(screen.mean if is_wild(screen, screen.first[place]) else screen.first[place])
 
 
 @helper
 def _settle(screen: Struct) -> None:
     """Take the mean and variance of the first values, without the wild ones."""
     first = screen.first
-    for end in range(1, FIRST):
-        for place in range(end, 0, -1):
-            if first[place] < first[place - 1]:
-                first[place], first[place - 1] = first[place - 1], first[place]
     # Leaving out two values at each end leaves a range of a little over two standard deviations.
-    screen.mean, screen.variance = first[FIRST // 2], ((first[FIRST - 3] - first[2]) / 2) ** 2
+    screen.mean = _ranked(first, FIRST // 2)
+    screen.variance = ((_ranked(first, FIRST - 3) - _ranked(first, 2)) / 2) ** 2
     count, mean, scatter = 0, 0.0, 0.0
     for place in range(FIRST):
         if not is_wild(screen, first[place]):
@@ -111,3 +116,16 @@ def _settle(screen: Struct) -> None:
             mean += step / count
             scatter += step * (first[place] - mean)
     screen.mean, screen.variance = mean, scatter / count
+
+
+@helper
+def _ranked(first: Floats, rank: int) -> float:
+    """The value that sorting would put at `rank`."""
+    found = -math.inf
+    for place in range(FIRST):
+        below = 0
+        for other in range(FIRST):
+            below += first[other] < first[place]
+        if below <= rank:
+            found = max(found, first[place])
+    return found

@@ -8,28 +8,41 @@ from typing import Any
 import numpy as np
 
 from streamdetect.analysis.ranking import Ranking
-from streamdetect.analysis.selection import default_method, matching_rows, naming_fields, select
+from streamdetect.analysis.selection import default_method, matching_rows, naming_fields, select, with_chosen_numbers
 from streamdetect.analysis.table import Table, Verdict
 from streamdetect.errors import InputError
+from streamdetect.records import frames
+from streamdetect.records.assembly import assemble, learn
 from streamdetect.records.batch import Batch
+from streamdetect.records.columns import MAX_TABLE_FIELDS
+from streamdetect.records.roles import with_settings
+from streamdetect.records.schema import Schema
+from streamdetect.settings import StreamSettings
 from streamdetect.settings.analysis import METHODS_OF, AnalysisOptions, Method
 
 _MANY_FLAGGED = 0.25
 
 
-def outliers(table: Any, method: Method | None = None, *, reference: Any = None, **options: Any) -> Ranking:
+def outliers(
+    table: Any, method: Method | None = None, *, reference: Any = None, settings: Any = None, **options: Any
+) -> Ranking:
     """Rank the rows of a NumPy array, a pandas or polars frame, an Arrow table or a list of dicts.
 
-    `reference` is a second table, of normal rows, for `ocsvm` and `molic`. The other options are those of
-    `AnalysisOptions`.
+    `reference` is a second table, of normal rows, for `ocsvm` and `molic`. `settings` are a stream's, of which
+    those about reading apply, such as `time_field` and `timezone`. The other options are those of `AnalysisOptions`.
     """
     chosen = AnalysisOptions.read({"method": method, **options})
-    return analyse(table, chosen, reference)
+    reading = StreamSettings.read(settings or {})
+    normal = None if reference is None else _decoded(reference, reading)
+    return analyse(_decoded(table, reading), chosen, normal, reading.zone)
 
 
 def analyse(batch: Batch, options: AnalysisOptions, reference: Batch | None = None, zone: tzinfo = UTC) -> Ranking:
     """Rank the rows of a batch. `zone` is that of `since` and `until` when they have none."""
-    if reference is None and options.reference_where:
+    batch = with_chosen_numbers(batch, options)
+    if reference is not None:
+        reference = with_chosen_numbers(reference, options)
+    elif options.reference_where:
         reference = batch
     rows = matching_rows(batch, options.where, options.since, options.until, zone)
     names = naming_fields(batch, options)
@@ -48,6 +61,17 @@ def analyse(batch: Batch, options: AnalysisOptions, reference: Batch | None = No
             "Filter to one kind, or try lof."
         )
     return Ranking(method, table, verdict, threshold, outlier, batch, names)
+
+
+def _decoded(table: Any, settings: StreamSettings) -> Batch:
+    """Unlike a stream's batch, this may be very wide, and keeps the table's order of columns."""
+    columns = frames.to_columns(table, settings.fields, MAX_TABLE_FIELDS)
+    schema = learn(with_settings(Schema(), settings), settings, columns, MAX_TABLE_FIELDS)
+    batch, _ = assemble(schema, settings, columns, keep_bad_times=True)
+    fields = tuple(name for name in columns.named if schema.roles.get(name) == "number")
+    texts = {name: batch.texts[name] for name in columns.named if name in batch.texts}
+    key = settings.key_fields or batch.evident_key
+    return Batch(fields, batch.columns(fields), batch.times, texts, batch.strays, key)
 
 
 def _check_options(method: Method, options: AnalysisOptions, has_reference: bool) -> None:

@@ -32,6 +32,8 @@ _SEARCH_ROWS = 1_500
 _FIT_ROWS = 100_000
 _FIT_CELLS = 4_000_000
 _MOST_COMPONENTS = 25  # beyond this, hardly any drawn subset is free of outliers
+_MOST_CONCENTRATED = 200  # dimensions
+_CONCENTRATIONS = 10
 _BLIND_DRAWS_UP_TO = 9  # dimensions in which the draws nearly always include a clean subset
 
 
@@ -82,7 +84,8 @@ def rank(table: Table, options: AnalysisOptions) -> Verdict:
         # Hubert's ROBPCA takes the distance from the subspace, to the power 2/3, as Gaussian.
         roots = np.cbrt(ellipsoid.parts(table.values)[1])
         median = np.median(roots)
-        limit = median - ndtri(level) * MAD_TO_DEVIATION * np.median(np.abs(roots - median))
+        deviation = MAD_TO_DEVIATION * np.median(np.abs(roots - median))
+        limit = median - ndtri(level) * deviation * (1 + 15 / len(roots) if options.small_sample else 1)
         ellipsoid = replace(ellipsoid, rest=max(THICKNESS, math.sqrt(limit**3 / cut)))
     distances = ellipsoid.distances(table.values)
     cut = cut_for_tail(distances, cut, ellipsoid.rank, table, options)
@@ -100,10 +103,11 @@ def _ellipsoid(known: Floats, table: Table, options: AnalysisOptions) -> tuple[E
         table.notes.append(f"Often at one value, so measured against the size of their usual steps: {names}.")
     points = scaling.apply(known)[:, ~stepped]
     origin, basis = _span(points)
-    reduced = basis.shape[1] > max(1, min(_MOST_COMPONENTS, (len(points) - 1) // 2))
+    count, spanned = len(points), basis.shape[1]
+    reduced = spanned > max(1, min(_MOST_COMPONENTS, (count - 1) // 2), min(_MOST_CONCENTRATED, count // 10))
     if reduced:
         origin = np.zeros(points.shape[1])
-        basis = _directions(points)[0][:, : max(1, min(len(points) // 5, _MOST_COMPONENTS))]
+        basis = _directions(points)[0][:, : max(1, min(count // 5, _MOST_COMPONENTS))]
         kept = counted(basis.shape[1], "principal component")
         table.notes.append(f"Kept {kept}; a row's distance from their subspace is tested too.")
     fit = _robust((points - origin) @ basis, options, table.notes).lifted(origin, basis)
@@ -136,8 +140,7 @@ def _robust(points: Floats, options: AnalysisOptions, notes: list[str]) -> _Fit:
     if not dimensions:
         return _Fit(np.zeros(0), np.zeros((0, 0)), np.zeros(0))
     half = (count + dimensions + 1) // 2
-    best = _search(points[sample(count, _SEARCH_ROWS, options.seed)], options.seed)
-    core = points[np.argpartition(best.distances(points), half - 1)[:half]]
+    core = points[_core(points, half, options.seed)]
     origin, basis = _span(core)
     if basis.shape[1] < dimensions:
         offsets = points - origin
@@ -151,7 +154,10 @@ def _robust(points: Floats, options: AnalysisOptions, notes: list[str]) -> _Fit:
         return _moments(points)
 
     fit = _moments(core)
-    fit = fit.widened(np.quantile(fit.distances(points), half / count) / chdtri(dimensions, 1 - half / count))
+    # The quantile interpolates towards the nearest row outside the core, which among few rows may be the outlier.
+    distances = fit.distances(points)
+    reach = min(np.quantile(distances, half / count), 4 * np.partition(distances, half - 1)[half - 1])
+    fit = fit.widened(reach / chdtri(dimensions, 1 - half / count))
     if options.small_sample:
         fit = fit.widened((1 + 15 / (count - dimensions)) ** 2)
     distances = fit.distances(points)
@@ -159,6 +165,18 @@ def _robust(points: Floats, options: AnalysisOptions, notes: list[str]) -> _Fit:
     # The rows cut off are a Gaussian's tail, or else outliers, which must not count as a tail and inflate the fit.
     share = kept.mean() if count <= _SEARCH_ROWS else max(kept.mean(), 1 - TEXTBOOK_LEVEL)
     return _moments(points[kept]).widened(share / chdtr(dimensions + 2, chdtri(dimensions, 1 - share)))
+
+
+def _core(points: Floats, half: int, seed: int) -> Ints:
+    """The `half` points inside the smallest ellipsoid found."""
+    too_wide = points.shape[1] > _MOST_COMPONENTS
+    # Points come in principal components, so the first columns are the leading ones.
+    leading = points[:, : _MOST_COMPONENTS // 2] if too_wide else points
+    best = _search(leading[sample(len(points), _SEARCH_ROWS, seed)], seed)
+    core = np.argpartition(best.distances(leading), half - 1)[:half]
+    for _ in range(_CONCENTRATIONS if too_wide else 0):
+        core = np.argpartition(_moments(points[core]).distances(points), half - 1)[:half]
+    return core
 
 
 def _moments(points: Floats) -> _Fit:

@@ -4,6 +4,8 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
 
 import numpy as np
@@ -28,6 +30,20 @@ def value_at(batch: Batch, name: str, row: int) -> float | str | None:
         return batch.texts[name].at(row)
     value = float(batch.values[row, batch.fields.index(name)])
     return value if math.isfinite(value) else None
+
+
+def with_chosen_numbers(batch: Batch, options: AnalysisOptions) -> Batch:
+    """A field named like an identifier or a label is read as text. If it is chosen and holds numbers, it is numeric."""
+    numbers = {}
+    for name in () if options.method == "molic" else options.fields or ():
+        if text := batch.texts.get(name):
+            with suppress(ValueError):
+                numbers[name] = np.array([*text.labels, "nan"], dtype=float)[text.codes]
+    if not numbers:
+        return batch
+    texts = {name: text for name, text in batch.texts.items() if name not in numbers}
+    values = np.column_stack([batch.values, *numbers.values()])
+    return replace(batch, fields=(*batch.fields, *numbers), values=values, texts=texts)
 
 
 def matching_rows(

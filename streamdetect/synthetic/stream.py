@@ -1,37 +1,27 @@
 """A generated stream, and the parts that scenarios share."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from streamdetect.arrays import Array, Ints
 
-_START = np.datetime64("2026-01-05T00:00:00", "s")  # a Monday
+_START = np.datetime64("2026-01-05T00:00:00", "us")  # a Monday, in UTC
 
 
 @dataclass(frozen=True)
 class Stream:
-    """Records as columns, and the truth about them. Rows count from 0, as `seq` does."""
+    """Records as columns, which `Pipeline` and `outliers` take, and the truth. Rows count from 0, as `seq` does."""
 
     columns: dict[str, Array]
     anomalies: Ints = field(default_factory=lambda: np.arange(0))
     changes: Ints = field(default_factory=lambda: np.arange(0))  # the first row of each new regime
 
-    def table(self, labels: bool = False) -> Any:
-        """The records as an Arrow table; with `labels`, also the columns `is_anomaly` and `is_change`."""
-        import pyarrow as pa
-
-        table = pa.table(
-            {
-                name: pa.array(column, pa.timestamp("s", "UTC") if column.dtype.kind == "M" else None)
-                for name, column in self.columns.items()
-            }
-        )
-        if labels:
-            for name, rows in (("is_anomaly", self.anomalies), ("is_change", self.changes)):
-                table = table.append_column(name, pa.array(np.isin(np.arange(len(table)), rows).astype(np.int8)))
-        return table
+    @property
+    def labels(self) -> dict[str, Array]:
+        """The truth as two more columns."""
+        rows = np.arange(len(next(iter(self.columns.values()))))
+        return {"is_anomaly": np.isin(rows, self.anomalies), "is_change": np.isin(rows, self.changes)}
 
 
 def clock(rows: int, seconds: int = 60) -> Array:

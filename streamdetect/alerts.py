@@ -32,8 +32,14 @@ class Alert(TypedDict):
     time: str | None
     score: float | None
     fields: list[AlertField]
+    labels: dict[str, str]  # the text fields of the record, other than its key
     message: str
     backfill: bool
+
+
+def resolution(latest: Alert, why: str) -> Alert:
+    """The alert that ends an incident for a reason other than its records."""
+    return latest | {"state": "resolved", "end_seq": latest["seq"], "message": why}
 
 
 def incident_name(stream: str, generation: int, key: str | None, detector: str, number: int) -> str:

@@ -1,6 +1,8 @@
 """Fixed limits on input. Those that an operator can change are in `settings.server`."""
 
 MAX_FIELDS = 1_000
+MAX_TABLE_FIELDS = 200_000  # in a table for whole-table analysis, such as a matrix of genes
+MAX_UNPACKED_BYTES = 2**30  # of one Arrow body or uploaded file after decompression
 MAX_NESTING = 16
 MAX_NAME_LENGTH = 256
 MAX_KEY_LENGTH = 2_048

@@ -10,17 +10,18 @@ import numpy as np
 from streamdetect.alerts import Alert, incident_name
 from streamdetect.arrays import Array, Ints
 from streamdetect.detectors.base import BAND, FINDING, ROW
-from streamdetect.limits import MAX_KEYS
+from streamdetect.limits import MAX_KEYS, MAX_NAME_LENGTH
 from streamdetect.pipeline import columns
 from streamdetect.pipeline.admission import INVALID, LATE, PRESENT, REFUSED, UNSCORED, admit
 from streamdetect.pipeline.keys import KeyTable
 from streamdetect.pipeline.labels import Key, categories, key_column
-from streamdetect.pipeline.result import Result, Scores, stray_warnings
+from streamdetect.pipeline.result import Result, Scores, stray_warnings, unscored_warning
 from streamdetect.pipeline.rules import Rulebook
 from streamdetect.pipeline.watchers import DetectorWatcher, Event, RangeWatcher
-from streamdetect.pipeline.wording import iso_time, sentence
+from streamdetect.pipeline.wording import sentence
 from streamdetect.records.batch import NO_TIME, Batch
 from streamdetect.records.decoder import Decoder
+from streamdetect.records.export import iso_time
 from streamdetect.settings import StreamSettings
 
 _CHUNK_CELLS = 16_384  # records times fields in one round of kernel calls, so that the round stays in the CPU's cache
@@ -39,6 +40,7 @@ class Progress(msgspec.Struct, frozen=True):
     invalid: int = 0
     unreadable: int = 0
     unscored: int = 0
+    counted_from: int = 0  # the counts leave out earlier records, which had expired when the models were rebuilt
 
 
 class Pipeline:
@@ -68,7 +70,7 @@ class Pipeline:
         self.keys = KeyTable([self._ranges.state, *states], max_keys)
         self._decoder = Decoder(self.settings)
         self._tally = np.zeros(PRESENT, np.int64)
-        self._unreadable = 0
+        self._unreadable = self._counted_from = 0
         self._alerts_raised = 0
         self._set_fields(self.settings.fields or ())
 
@@ -101,8 +103,19 @@ class Pipeline:
         if batch.strays:
             self._unreadable += len(batch.strays)
             result.warnings = stray_warnings(batch.strays)
-        if refused := self._tally[UNSCORED] - unscored:
-            result.warnings.append(f"{refused:,} records are not scored: the limit is {self.keys.limit:,} keys")
+        if self._tally[UNSCORED] > unscored:
+            result.unscored = np.flatnonzero(np.broadcast_to(slots, count) == REFUSED)
+            result.warnings.append(unscored_warning(len(result.unscored), self.keys.limit))
+        return result
+
+    def score(self, table: Any) -> Result:
+        """Score records against the models as they are, and leave everything unchanged."""
+        trial = Pipeline(self.settings.without_learning(), stream=self.stream, max_keys=self.keys.limit)
+        trial.resume(self.progress())
+        trial.keys.use_shelf(self.keys)
+        trial._decoder = self._decoder
+        result = trial.process(table)
+        result.alerts = []
         return result
 
     def configure(self, settings: StreamSettings | Mapping[str, Any]) -> None:
@@ -119,10 +132,13 @@ class Pipeline:
             return []
         self.keys.residences[slot].unsaved = True
         counters = self.keys.counters[slot]
-        watchers = [watcher for watcher in (self._ranges, *self.watchers) if detector in (None, watcher.name)]
-        events = [watcher.close(int(counters.next_seq) - 1, slot, self.fields) for watcher in watchers]
+        watchers: list[DetectorWatcher | RangeWatcher] = [self._ranges, *self.watchers]
+        seq = int(counters.next_seq) - 1
+        events = [watcher.close(seq, slot, self.fields) for watcher in watchers if detector in (None, watcher.name)]
         return [
-            self._alert(event, int(counters.newest_time) if counters.timed else NO_TIME) for event in events if event
+            self._alert(event, int(counters.newest_time) if counters.timed else NO_TIME, {})
+            for event in events
+            if event
         ]
 
     def warm_up_left(self, key: Key = None) -> int:
@@ -131,12 +147,13 @@ class Pipeline:
 
     def status(self) -> dict[str, Any]:
         progress = self.progress()
+        counted = self.records - self._counted_from
         newest = self.keys.newest()
         return {
             "records": progress.records,
             "keys": self.keys.known,
             "fields": list(self.fields),
-            "missing": {name: self.records - count for name, count in zip(self.fields, progress.present, strict=True)},
+            "missing": {name: counted - count for name, count in zip(self.fields, progress.present, strict=True)},
             "late": progress.late,
             "invalid": progress.invalid,
             "unreadable": progress.unreadable,
@@ -148,13 +165,24 @@ class Pipeline:
         tally = self._tally.tolist()
         present = tuple(tally[PRESENT : PRESENT + len(self.fields)])
         return Progress(
-            self.records, self.fields, present, tally[LATE], tally[INVALID], self._unreadable, tally[UNSCORED]
+            self.records,
+            self.fields,
+            present,
+            tally[LATE],
+            tally[INVALID],
+            self._unreadable,
+            tally[UNSCORED],
+            self._counted_from,
         )
 
     def resume(self, progress: Progress) -> None:
         """Carry on from another pipeline's progress. Its keys come from the shelf, or from `keys.restore`."""
-        self._set_fields(progress.fields)
-        self.records, self._unreadable = progress.records, progress.unreadable
+        self._set_fields(progress.fields or self.fields)
+        self.records, self._unreadable, self._counted_from = (
+            progress.records,
+            progress.unreadable,
+            progress.counted_from,
+        )
         self._tally[[LATE, INVALID, UNSCORED]] = progress.late, progress.invalid, progress.unscored
         self._tally[PRESENT : PRESENT + len(progress.present)] = progress.present
 
@@ -163,8 +191,8 @@ class Pipeline:
         self.keys.widen(width)
         self.fields = fields
         self._tally = np.pad(self._tally, (0, PRESENT + width - len(self._tally)))
-        self._rules = Rulebook(self.settings, fields or ("",))
-        self.keys.assign_profiles(self._rules.profile_of)
+        self.rules = Rulebook(self.settings, fields or ("",))
+        self.keys.assign_profiles(self.rules.profile_of)
         self._key_fields = self.settings.key_fields
         self._settled_columns: tuple[str, ...] | None = None
 
@@ -177,7 +205,7 @@ class Pipeline:
         self._settled_columns = batch.fields if settled else None
 
     def _process_part(self, batch: Batch, part: slice, slots: Ints, result: Result) -> None:
-        given, rules, keys = batch.values[part], self._rules, self.keys
+        given, rules, keys = batch.values[part], self.rules, self.keys
         times = _NO_TIMES if batch.times is None else batch.times[part]
         first_seq = self.records + part.start
         shape = (len(given), len(self._sources))
@@ -212,7 +240,13 @@ class Pipeline:
                     _scatter(bands, rows["seq"] - first_seq, kept_bands, _NO_BAND)
         if events:
             for event in sorted(events, key=attrgetter("seq")):
-                result.alerts.append(self._alert(event, int(times[event.seq - first_seq]) if len(times) else NO_TIME))
+                time = int(times[event.seq - first_seq]) if len(times) else NO_TIME
+                result.alerts.append(self._alert(event, time, self._labels(batch, event.seq - self.records)))
+
+    def _labels(self, batch: Batch, row: int) -> dict[str, str]:
+        key_fields = self._key_fields or batch.evident_key
+        texts = sorted(item for item in batch.texts.items() if item[0] not in key_fields)
+        return {name: label[:MAX_NAME_LENGTH] for name, text in texts if (label := text.at(row))}
 
     def _categories(self, batch: Batch, watcher: DetectorWatcher) -> Ints:
         names = watcher.detector.categorical
@@ -220,7 +254,7 @@ class Pipeline:
             batch, batch.texts.keys() - {*self._key_fields, *batch.evident_key} if names is None else names
         )
 
-    def _alert(self, event: Event, time: int) -> Alert:
+    def _alert(self, event: Event, time: int, labels: dict[str, str]) -> Alert:
         key = self.keys.names[event.slot]
         number = event.number + int(self.keys.counters[event.slot].dropped)
         self._alerts_raised += 1
@@ -238,6 +272,7 @@ class Pipeline:
             time=iso_time(time),
             score=event.score,
             fields=event.fields,
+            labels=labels,
             message=sentence(event.state, event.kind, event.fields),
             backfill=False,
         )

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from streamdetect.alerts import AlertField, Kind
+from streamdetect.alerts import Alert, AlertField, Kind
 from streamdetect.pipeline.admission import REFUSED
 from streamdetect.pipeline.core import Pipeline
 from streamdetect.pipeline.labels import Key
@@ -27,6 +27,10 @@ class Feedback(msgspec.Struct, frozen=True, tag="feedback"):
     end_seq: int
     score: float | None
     fields: list[AlertField]
+
+    @classmethod
+    def about(cls, resolved: Alert, verdict: Verdict, seq: int, was_open: bool) -> "Feedback":
+        return msgspec.convert({**resolved, "verdict": verdict, "seq": seq, "was_open": was_open}, cls)
 
     @property
     def rewrites_history(self) -> bool:

@@ -1,5 +1,6 @@
 """Which key lives in which slot, and how a key's state leaves memory and comes back."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -68,7 +69,7 @@ class KeyTable:
 
     def signature(self) -> str:
         """Snapshots can be restored only by a table with the same signature."""
-        return repr([state.signature() for state in self._states])
+        return hashlib.sha256(repr([state.signature() for state in self._states]).encode()).hexdigest()[:16]
 
     def key_bytes(self, width: int | None = None) -> int:
         return sum(state.key_bytes(width or self._width) for state in self._states)

@@ -27,6 +27,14 @@ def key_column(batch: Batch, key_fields: tuple[str, ...]) -> Text | None:
     return Text(codes, list(map("/".join, zip(*columns, strict=True))))
 
 
+def key_count_bound(batch: Batch, key_fields: tuple[str, ...]) -> int:
+    """At least the number of distinct keys in the batch, and quicker to find."""
+    bound = 1
+    for name in key_fields or batch.evident_key:
+        bound *= len(batch.texts[name].labels) + 1 if name in batch.texts else len(batch)
+    return min(bound, len(batch))
+
+
 def categories(batch: Batch, names: Iterable[str]) -> Ints:
     """A hash of each record's values in the named fields, the same whatever their order."""
     combined = np.zeros(len(batch), np.int64)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from streamdetect.alerts import Alert
-from streamdetect.arrays import Array, Bools, Floats
+from streamdetect.arrays import Array, Bools, Floats, Ints
 from streamdetect.records.batch import Stray
 
 _WARNINGS_SHOWN = 20
@@ -37,6 +37,11 @@ class Result:
     alerts: list[Alert]
     warnings: list[str]
     bands: dict[str, Array]  # on request, by detector name: a BAND for each record and each of `Pipeline.fields`
+    unscored: Ints | None = None  # the records, if any, whose keys were past the limit
+
+
+def unscored_warning(count: int, limit: int) -> str:
+    return f"{count:,} records are kept but not scored: their keys are past the limit of {limit:,}"
 
 
 def stray_warnings(strays: list[Stray]) -> list[str]:

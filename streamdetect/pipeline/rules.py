@@ -28,6 +28,9 @@ class Rulebook:
         self.periods = _periods(settings)
         self._patterns = [_pattern(override.keys) for override in settings.overrides]
 
+    def in_maintenance(self, time: int) -> bool:
+        return bool(self.periods["maintenance"][self.periods["start"].searchsorted(time, "right") - 1])
+
     def profile_of(self, key: str | None) -> int:
         return next((index for index, pattern in enumerate(self._patterns, 1) if pattern.match(key or "")), 0)
 

@@ -46,7 +46,7 @@ class DetectorWatcher:
         self, rows: Array, values: Floats, findings: Array, bands: Array, field_rules: Array, names: Sequence[str]
     ) -> list[Event]:
         self.detector.run(rows, values, findings, bands)
-        events = []
+        events: list[Event] = []
         index = -1
         while True:
             index, change = track(index + 1, rows, values, findings, bands, field_rules, *self.state.arrays)
@@ -116,12 +116,15 @@ class RangeWatcher:
         index = -1
         while True:
             index, change = track_breaches(
-                index + 1, rows, values, given, first_seq, sources, *self.state.arrays, invalid
+                index + 1, rows, values, given, first_seq, sources, self.state.arrays[0], invalid
             )
             if change == NOTHING:
                 return invalid, events
             row = rows[index]
-            record = np.where(sources >= 0, given[row.seq - first_seq, sources], np.nan) if change == OPENED else []
+            if change == RESOLVED:
+                events.append(self._event(int(row.seq), int(row.slot), change, []))
+                continue
+            record = np.where(sources >= 0, given[row.seq - first_seq, sources], np.nan)
             outside = [
                 field for field, value in enumerate(record) if np.isfinite(value) and np.isnan(values[index, field])
             ]

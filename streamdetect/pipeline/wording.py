@@ -2,22 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from datetime import datetime, timedelta
 
 import numpy as np
 
 from streamdetect.alerts import AlertField, Kind, State
 from streamdetect.arrays import Array, Floats
-from streamdetect.records.batch import NO_TIME
 
 _MOST_FIELDS = 10
 _LEAST_SHARE = 0.02
-
-
-def iso_time(microseconds: int) -> str | None:
-    if microseconds == NO_TIME:
-        return None
-    return (datetime(1970, 1, 1) + timedelta(microseconds=microseconds)).isoformat() + "Z"
 
 
 def finite(number: float) -> float | None:

@@ -54,11 +54,11 @@ def microseconds(duration: timedelta) -> int:
     return duration // timedelta(microseconds=1)
 
 
-def refusal(problem: Any) -> InputError:
+def refusal(problem: Any, code: str = "invalid_settings") -> InputError:
     """One of pydantic's error details as our own error."""
     field = ".".join(map(str, problem["loc"]))
     cause = "unknown name" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
-    return InputError(f"{field}: {cause}" if field else cause, "invalid_settings", field=field or None)
+    return InputError(f"{field}: {cause}" if field else cause, code, field=field or None)
 
 
 class Model(BaseModel):

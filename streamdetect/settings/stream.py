@@ -94,7 +94,7 @@ class StreamSettings(Rules):
     timezone: Name = Field("UTC", description="For times without a zone, and for daily and weekly patterns.")
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal_mark: Literal[".", ","] | None = None
-    key_field: Name | Annotated[tuple[Name, ...], Field(min_length=1, max_length=16)] | None = None
+    key_field: Name | Annotated[tuple[Name, ...], Field(max_length=16)] | None = None
     fields: tuple[Name, ...] | None = Field(None, min_length=1, max_length=MAX_FIELDS)
     detectors: tuple[AnyDetectorOptions, ...] = Field((AutoOptions(),), min_length=1, max_length=MAX_DETECTORS)
     overrides: tuple[Override, ...] = Field((), max_length=100, description="The first that matches a key applies.")

@@ -1,0 +1,152 @@
+"""Keeps one stream's models recoverable: checkpoints, replay, eviction and retention."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from streamdetect.pipeline import Pipeline
+from streamdetect.pipeline.core import Progress
+from streamdetect.pipeline.feedback import Feedback
+from streamdetect.pipeline.labels import Key, key_count_bound
+from streamdetect.pipeline.replay import Replay
+from streamdetect.records.batch import pieces
+from streamdetect.service.memory import MemoryBudget
+from streamdetect.store.catalogue import Definition
+from streamdetect.store.checkpoints import Checkpoint, Mark
+from streamdetect.store.database import Database, Write
+from streamdetect.store.log import Log, Stored
+
+_STEP_BYTES = 2 * 2**20  # of snapshots in one commit, which bounds how long ingestion waits
+_SAVED_BYTES_A_SECOND = 100e6  # a rough figure, for weighing a checkpoint against the replay that it would spare
+_EXPIRY_STEP_SECONDS = 0.05
+
+
+class Keeper:
+    """Holds a stream's pipeline, as loaded from the live checkpoint and the log after it."""
+
+    pipeline: Pipeline
+    _mark: Mark
+
+    def __init__(self, database: Database, definition: Definition, budget: MemoryBudget, max_keys: int) -> None:
+        self._database = database
+        self._budget = budget
+        self._max_keys = max_keys
+        self._log = Log(database, definition.name)
+        self._live = Checkpoint(database, definition.name, "live")
+        self._base = Checkpoint(database, definition.name, "base")
+        self._sweep: list[Key] = []  # keys that the checkpoint in progress has still to save
+        self._sweep_began = 0  # the seq at which it began
+        self.unsaved_work = 0.0  # seconds of scoring that a restart would repeat
+        self.evictions = 0
+        self._load(definition)
+
+    @property
+    def replay_from(self) -> int:
+        return self._mark.replay_from
+
+    def checkpoint_pays(self) -> bool:
+        """Whether saving the changed keys would cost no more than the replay that it spares."""
+        keys = self.pipeline.keys
+        cost = keys.residences["unsaved"].sum() * keys.key_bytes() / _SAVED_BYTES_A_SECOND
+        return bool(cost <= max(self.unsaved_work, 0.01))
+
+    def begin_checkpoint(self) -> None:
+        if not self._sweep:
+            self._sweep, self._sweep_began, self.unsaved_work = self.pipeline.keys.unsaved(), self.pipeline.records, 0.0
+
+    def continue_checkpoint(self) -> bool:
+        """Save some more keys. Returns whether any are left."""
+        if self._sweep or self._sweep_began > self._mark.replay_from:
+            step = self._keys_a_step()
+            keys, self._sweep = self._sweep[:step], self._sweep[step:]
+            self._database.commit(self.save(keys, None if self._sweep else self._sweep_began))
+        return bool(self._sweep)
+
+    def save(self, keys: Sequence[Key], replay_from: int | None = None) -> Write:
+        """A write of these keys' snapshots. If it is not committed, this keeper must not be used again."""
+        table = self.pipeline.keys
+        progress = max(self._mark.progress, self.pipeline.progress(), key=lambda progress: progress.records)
+        self._mark = Mark(max(replay_from or 0, self._mark.replay_from), progress)
+        changed = [key for key in keys if key in table.slots and table.residences[table.slots[key]].unsaved]
+        return self._live.save(self._mark, {key: table.save(key) for key in changed})
+
+    def evict(self) -> None:
+        """Move the idlest keys to disk if the stream is past its share of memory."""
+        table = self.pipeline.keys
+        size = table.key_bytes()
+        room = max(self._budget.allowance(self.pipeline.stream, len(table.slots) * size) // size, 1)
+        if len(table.slots) <= room:
+            return
+        idle = table.idlest(len(table.slots) - room + room // 50)  # some extra, since finding them takes a sort
+        for keys in _steps(idle, self._keys_a_step()):
+            self._database.commit(self.save(keys))
+            for key in keys:
+                table.release(key)
+        self.evictions += len(idle)
+
+    def replay_key(self, definition: Definition, feedback: Feedback) -> None:
+        """Give a key the state that it would have, had `feedback` been known all along."""
+        trial = self._from_base(definition)
+        trial.keys.keep_only(feedback.key)
+        replay = Replay(trial, [*self._log.changes(), feedback])
+        for stored in self._log.read(trial.records):
+            replay.feed(stored.records)
+        self.pipeline.keys.restore(feedback.key, trial.keys.snapshot(feedback.key))
+
+    def expire(self, definition: Definition, end: int) -> tuple[int, list[Write]]:
+        """Fold some of the records before `end` into the base. Returns the oldest seq left, and the writes."""
+        pipeline = self._from_base(definition)
+        replay = Replay(pipeline, self._log.changes())
+        deadline = time.monotonic() + _EXPIRY_STEP_SECONDS
+        for stored in self._log.read(pipeline.records, end):
+            replay.feed(stored.records)
+            if time.monotonic() > deadline:
+                break
+        snapshots = {key: pipeline.keys.save(key) for key in pipeline.keys.unsaved()}
+        base = self._base.save(Mark(pipeline.records, pipeline.progress()), snapshots)
+        return pipeline.records, [base, self._log.remove(0, pipeline.records)]
+
+    def _load(self, definition: Definition) -> None:
+        mark = self._live.mark()
+        if mark is None:
+            mark = self._base_mark(definition)
+            self._database.commit(self._live.clear, self._base.copy_to_live, self._live.save(mark, {}))
+        self._mark = mark
+        self.pipeline = self._pipeline(definition, self._live, replace(mark.progress, records=mark.replay_from))
+        began = time.monotonic()
+        replay = Replay(self.pipeline, self._log.changes())
+        self._catch_up(replay, self._log.read(mark.replay_from, mark.progress.records))
+        self.pipeline.resume(mark.progress)  # it had counted those records already
+        self._catch_up(replay, self._log.read(mark.progress.records))
+        self.unsaved_work = time.monotonic() - began
+
+    def _catch_up(self, replay: Replay, log: Iterator[Stored]) -> None:
+        for stored in log:
+            keys_a_round = max(self._budget.total // 4 // self.pipeline.keys.key_bytes(), 1)
+            most_keys = key_count_bound(stored.records, self.pipeline.settings.key_fields)
+            for piece in pieces(stored.records, keys_a_round if most_keys > keys_a_round else len(stored.records)):
+                replay.feed(piece)
+                self.evict()
+
+    def _from_base(self, definition: Definition) -> Pipeline:
+        return self._pipeline(definition, self._base, self._base_mark(definition).progress)
+
+    def _base_mark(self, definition: Definition) -> Mark:
+        seq = definition.kept_from
+        return self._base.mark() or Mark(seq, Progress(records=seq, counted_from=seq))
+
+    def _pipeline(self, definition: Definition, shelf: Checkpoint, progress: Progress) -> Pipeline:
+        pipeline = Pipeline(
+            definition.settings, stream=definition.name, generation=definition.generation, max_keys=self._max_keys
+        )
+        pipeline.keys.use_shelf(shelf)
+        pipeline.resume(progress)
+        return pipeline
+
+    def _keys_a_step(self) -> int:
+        return max(_STEP_BYTES // self.pipeline.keys.key_bytes(), 1)
+
+
+def _steps(keys: list[Key], step: int) -> Iterator[list[Key]]:
+    return (keys[begin : begin + step] for begin in range(0, len(keys), step))

@@ -1,0 +1,66 @@
+"""Reading the log of alerts, a page at a time or over a websocket."""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response, WebSocket, WebSocketDisconnect
+from pydantic import BaseModel
+
+from streamdetect.alerts import Alert
+from streamdetect.service.requests import Position, TheService, gives
+from streamdetect.service.responses import error_response, json_response
+from streamdetect.service.stream import overloaded
+
+router = APIRouter(prefix="/v1/alerts", tags=["alerts"])
+
+
+class AlertPage(BaseModel):
+    alerts: list[Alert]
+
+
+@router.get("", responses=gives(AlertPage))
+def get_alerts(
+    service: TheService,
+    stream: str | None = None,
+    after: Position = 0,
+    limit: Annotated[int, Query(ge=1, le=100_000)] = 1_000,
+) -> Response:
+    """Alerts with an id above `after`, oldest first. The header `Last-Alert-Id` gives the service's newest.
+
+    The websocket at `/v1/alerts/ws?stream=&after=` sends the same alerts, one a message, and then the live ones.
+    """
+    last_id = service.alerts.last_id()
+    alerts = ",".join(entry.json for entry in service.alerts.after(after, stream or None, limit))
+    return json_response(f'{{"alerts":[{alerts}]}}'.encode(), headers={"Last-Alert-Id": str(last_id)})
+
+
+@router.websocket("/ws")
+async def follow_alerts(
+    socket: WebSocket,
+    service: TheService,
+    stream: str | None = None,
+    after: Annotated[int | None, Query(ge=0, le=2**62)] = None,
+) -> None:
+    if service.subscribers >= service.settings.max_subscribers:
+        await socket.send_denial_response(error_response(overloaded("there are too many subscribers")))
+        return
+    # An id from the future was another store's, and waiting for it would hide this one's alerts.
+    last_id = service.alerts.last_id()
+    cursor = last_id if after is None else min(after, last_id)
+
+    async def send() -> None:
+        with suppress(WebSocketDisconnect):
+            async for entry in service.feed.follow(cursor, stream or None):
+                await socket.send_text(entry.json)
+
+    service.subscribers += 1
+    try:
+        await socket.accept(headers=[(b"after", b"%d" % cursor)])
+        async with asyncio.TaskGroup() as tasks:
+            sending = tasks.create_task(send())
+            while (await socket.receive())["type"] != "websocket.disconnect":
+                pass
+            sending.cancel()
+    finally:
+        service.subscribers -= 1

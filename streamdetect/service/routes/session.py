@@ -1,0 +1,37 @@
+"""Signing a browser in and out."""
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel
+
+from streamdetect.service.access import COOKIE, SESSION_PATH, Role, bearer, cookie_for
+from streamdetect.service.requests import TheService, gives
+from streamdetect.service.responses import json_response
+
+router = APIRouter(prefix=SESSION_PATH, tags=["access"])
+
+
+class Session(BaseModel):
+    roles: list[Role]
+    needs_token: bool
+
+
+@router.get("", responses=gives(Session))
+async def get_session(request: Request, service: TheService) -> Response:
+    """What the caller may do."""
+    roles = request.app.state.access.roles(dict(request.scope["headers"]))
+    return json_response({"roles": sorted(roles), "needs_token": bool(service.settings.tokens)})
+
+
+@router.post("", responses=gives(Session))
+async def sign_in(request: Request, service: TheService) -> Response:
+    """Trade the bearer token for a cookie, which a browser also sends on the websocket."""
+    response = await get_session(request, service)
+    if token := bearer(dict(request.scope["headers"])):
+        secure = request.headers.get("origin", request.url.scheme).startswith("https")
+        response.set_cookie(COOKIE, cookie_for(token), httponly=True, samesite="strict", secure=secure)
+    return response
+
+
+@router.delete("", status_code=204)
+async def sign_out(response: Response) -> None:
+    response.delete_cookie(COOKIE)

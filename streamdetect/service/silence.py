@@ -1,0 +1,192 @@
+"""Keys that have stopped sending. This reads the clock, and never touches a model."""
+
+import math
+from datetime import datetime, timedelta
+
+import msgspec
+import numpy as np
+
+from streamdetect.alerts import Alert, incident_name, resolution
+from streamdetect.arrays import Array, Bools, Ints, Struct, struct
+from streamdetect.detectors.slab import Part, Slab
+from streamdetect.kernels import helper, kernel
+from streamdetect.pipeline import Pipeline
+from streamdetect.pipeline.feedback import Verdict
+from streamdetect.pipeline.labels import Key, key_column
+from streamdetect.records.batch import NO_TEXT, NO_TIME, Batch
+from streamdetect.records.export import iso_time
+from streamdetect.store.alerts import Incident
+
+# Times and gaps are in seconds.
+_PULSE = struct(
+    heard=np.float64,  # when its last record arrived; 0 until one has arrived live
+    gap=np.float64,  # the longest recent gap between arrivals
+    step=np.float64,  # the longest recent step between record times
+    span=np.float64,  # what its first live request covered, which hints at when the next will come
+    tolerated=np.float64,  # a silence that feedback has called normal
+    waited=np.float64,  # how long it had been quiet when its last incident opened
+    newest=np.float64,
+    gaps=np.int64,
+    steps=np.int64,
+    last_seq=np.int64,
+)
+_GAPS_TO_LEARN = 5
+_PATIENCE = 4.0  # times the usual longest gap
+_LEAST_SILENCE = 10.0  # shorter ones are pauses of the network or of a runtime
+_MEMORY = 100.0  # a long gap is forgotten over about this many times its length
+_MARGIN = 1.5  # on a silence that feedback has called normal
+_NOTE = msgspec.msgpack.Decoder(tuple[list[Key], bytes])
+
+
+class Silence:
+    def __init__(self, pipeline: Pipeline, note: bytes | None, open_alerts: list[Alert], now: float) -> None:
+        self._pipeline = pipeline
+        self._slab = Slab(1, pulse=Part(_PULSE))
+        self._index: dict[Key, int] = {}
+        self._open = {alert["key"]: alert for alert in open_alerts if alert["kind"] == "silence"}
+        if note:
+            keys, pulses = _NOTE.decode(note)
+            self._indices(keys)
+            self._pulses[:] = np.frombuffer(pulses, _PULSE)
+            heard = self._pulses["heard"]
+            heard[heard > 0] = now  # while we were not listening, they were not silent
+
+    @property
+    def _pulses(self) -> Array:
+        return self._slab.arrays[0][: len(self._index)]
+
+    def note(self) -> bytes:
+        return msgspec.msgpack.encode((list(self._index), self._pulses.tobytes()))
+
+    def hear(self, batch: Batch, first_seq: int, live: Bools, now: float) -> list[Alert]:
+        """Learn the pace of the batch's keys, and resolve the silences that it ends."""
+        column = key_column(batch, self._pipeline.settings.key_fields)
+        if column is None:
+            labels: list[Key] = [None]
+            codes = np.zeros(len(batch), np.int64)
+        else:
+            labels, codes = [*column.labels, *[None] * (NO_TEXT in column.codes)], column.codes
+        times = np.empty(0, np.int64) if batch.times is None else batch.times
+        _hear(self._indices(labels)[codes], times, live, first_seq, now, self._slab.arrays[0])
+        if not self._open:
+            return []
+        distinct, firsts = np.unique(codes, return_index=True)
+        back = [(labels[code], row) for code, row in zip(distinct.tolist(), firsts.tolist(), strict=True)]
+        return [
+            self._close(key, first_seq + row, now, "records are arriving again")
+            for key, row in back
+            if key in self._open
+        ]
+
+    def _close(self, key: Key, seq: int, now: float, message: str) -> Alert:
+        return resolution(self._open.pop(key), message) | {"seq": seq, "time": _iso(now)}
+
+    def judge(self, incident: Incident, verdict: Verdict, now: float) -> list[Alert]:
+        """End a silence if it is open. Unless the data was at fault, allow the key one as long from now on."""
+        key, last = incident.last["key"], incident.last
+        endings = [] if last["state"] == "resolved" else [self._close(key, last["seq"], now, f"marked {verdict}")]
+        if key in self._index:
+            pulse = self._pulses[self._index[key]]
+            if endings:
+                pulse.heard = 0.0  # it is timed again from its next record
+            if verdict != "contaminated":
+                opened, ended = (datetime.fromisoformat(str(a["time"])) for a in (incident.first, (*endings, last)[0]))
+                pulse.tolerated = max(pulse.tolerated, _MARGIN * (pulse.waited + (ended - opened).total_seconds()))
+        return endings
+
+    def check(self, now: float) -> tuple[list[Alert], float]:
+        """Open an incident for each key that is overdue. Also returns when the next could be."""
+        pulses, setting = self._pulses, self._pipeline.settings.silence_after
+        if setting == "never" or not len(pulses):
+            return [], math.inf
+        if self._pipeline.rules.in_maintenance(round(now * 1e6)):
+            pulses["heard"][pulses["heard"] > 0] = now
+        pace = np.maximum.reduce([pulses["gap"], pulses["step"], np.where(pulses["gaps"] > 0, 0, pulses["span"])])
+        if isinstance(setting, timedelta):
+            allowed = np.full(len(pulses), setting.total_seconds())
+        else:
+            learnt = np.maximum(pulses["gaps"], pulses["steps"]) >= _GAPS_TO_LEARN
+            allowed = np.where(learnt, np.maximum(_PATIENCE * pace, _LEAST_SILENCE), np.inf)
+        due = np.where(pulses["heard"] > 0, pulses["heard"] + np.maximum(allowed, pulses["tolerated"]), np.inf)
+        overdue = np.flatnonzero(due <= now).tolist()
+        keys = list(self._index) if overdue else []
+        alerts = [self._opening(keys[i], pulses[i], pace[i], now) for i in overdue if keys[i] not in self._open]
+        return alerts, float(due.min(where=due > now, initial=np.inf))
+
+    def _opening(self, key: Key, pulse: Struct, pace: float, now: float) -> Alert:
+        pipeline, seq = self._pipeline, int(pulse.last_seq)
+        pulse.waited = now - pulse.heard
+        usually = f"; the longest usual gap is {_in_words(pace)}" if pace else ""
+        self._open[key] = Alert(
+            id=0,
+            incident=incident_name(pipeline.stream, pipeline.generation, key, "silence", round(now * 1e6)),
+            state="open",
+            kind="silence",
+            stream=pipeline.stream,
+            key=key,
+            detector="silence",
+            seq=seq,
+            start_seq=seq,
+            end_seq=None,
+            time=_iso(now),
+            score=None,
+            fields=[],
+            labels={},
+            message=f"no records for {_in_words(pulse.waited)}{usually}",
+            backfill=False,
+        )
+        return self._open[key]
+
+    def _indices(self, keys: list[Key]) -> Ints:
+        """Each key's place in the slab; -1 for one that the pipeline has no room for either."""
+        indices = list(map(self._index.get, keys))
+        if None in indices:
+            for key in keys:
+                if len(self._index) < self._pipeline.keys.limit:
+                    self._index.setdefault(key, len(self._index))
+            if len(self._index) > len(self._slab.arrays[0]):
+                self._slab.resize(len(self._index) * 9 // 8, 0)
+            indices = [self._index.get(key, -1) for key in keys]
+        return np.array(indices, np.int64)
+
+
+@kernel
+def _hear(indices: Ints, times: Ints, live: Bools, first_seq: int, now: float, pulses: Array) -> None:
+    for row, index in enumerate(indices):
+        if index < 0:
+            continue
+        pulse = pulses[index]
+        pulse.last_seq = first_seq + row
+        if len(times) and times[row] != NO_TIME:
+            moment = times[row] / 1e6
+            if pulse.newest == 0:
+                pulse.newest = moment
+            elif moment > pulse.newest:
+                pulse.step = _longest(pulse.step, moment - pulse.newest, pulse.steps)
+                if pulse.heard == now:
+                    pulse.span += moment - pulse.newest
+                pulse.newest = moment
+                pulse.steps += 1
+        if live[row] and 0 < pulse.heard < now:
+            pulse.gap = _longest(pulse.gap, now - pulse.heard, pulse.gaps)
+            pulse.gaps += 1
+        if live[row] or pulse.heard > 0:
+            pulse.heard = now
+
+
+@helper
+def _longest(longest: float, gap: float, seen: int) -> float:
+    if seen >= _GAPS_TO_LEARN:  # an outage must not teach us to sit through the next one
+        gap = min(gap, max(_PATIENCE * longest, _LEAST_SILENCE))
+    return max(gap, longest - gap / _MEMORY)
+
+
+def _iso(now: float) -> str | None:
+    return iso_time(round(now * 1e3) * 1000)
+
+
+def _in_words(seconds: float) -> str:
+    for size, unit in ((86_400, "days"), (3_600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"

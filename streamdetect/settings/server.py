@@ -1,0 +1,77 @@
+"""The server's settings: options override `STREAMDETECT_*` variables, which override the TOML file."""
+
+import tomllib
+from datetime import timedelta
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ByteSize, Field, FilePath, PositiveInt, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from streamdetect.errors import InputError
+from streamdetect.limits import MAX_KEYS
+from streamdetect.settings.base import Duration, refusal
+from streamdetect.settings.stream import StreamSettings
+
+Token = Annotated[SecretStr, Field(min_length=1)]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class ServerSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="STREAMDETECT_", env_ignore_empty=True, extra="forbid", frozen=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    data_dir: Path = Path("streamdetect-data")
+    token: Token | None = None
+    ingest_token: Token | None = None
+    read_token: Token | None = None
+    tls_certificate: FilePath | None = None
+    tls_key: FilePath | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    checkpoint_interval: Duration = timedelta(seconds=10)
+    model_memory: ByteSize = ByteSize(1200 * 2**20)
+    max_body: ByteSize = Field(ByteSize(256 * 2**20), le=900 * 2**20)
+    max_held: ByteSize = ByteSize(512 * 2**20)
+    max_queued_records: PositiveInt = 1_000_000
+    max_queued_requests: PositiveInt = 10_000
+    max_keys: PositiveInt = MAX_KEYS
+    max_streams: PositiveInt = 10_000
+    max_subscribers: PositiveInt = 2_000
+
+    streams: dict[str, StreamSettings] = {}
+
+    @property
+    def tokens(self) -> dict[Literal["admin", "ingest", "read"], SecretStr]:
+        given: dict[Any, Any] = {"admin": self.token, "ingest": self.ingest_token, "read": self.read_token}
+        return {role: token for role, token in given.items() if token}
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        if not self.tokens and not is_loopback(self.host):
+            raise ValueError(f"listening on {self.host} needs a token: set STREAMDETECT_TOKEN")
+        if self.tls_key and not self.tls_certificate:
+            raise ValueError("tls_key needs tls_certificate")
+        return self
+
+    @classmethod
+    def load(cls, config: Path | None = None, **options: Any) -> Self:
+        try:
+            from_file = tomllib.loads(config.read_text(encoding="utf-8-sig")) if config else {}
+        except ValueError as error:
+            raise InputError(f"{config} is not valid TOML: {error}") from None
+        given = {name: value for name, value in options.items() if value is not None}
+        try:
+            return cls(**(from_file | EnvSettingsSource(cls)() | given))
+        except ValidationError as error:
+            raise refusal(error.errors()[0]) from None
+        except SettingsError as error:
+            raise InputError(str(error)) from None

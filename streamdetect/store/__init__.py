@@ -1,0 +1,1 @@
+"""The SQLite store: each stream's log, its checkpoints, and the alerts."""

@@ -1,0 +1,76 @@
+"""A stream's saved models: a snapshot for each key, and a mark that says where replay starts."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Literal
+
+import msgspec
+
+from streamdetect.pipeline.core import Progress
+from streamdetect.pipeline.labels import Key
+from streamdetect.store.database import Database, Transaction, Write
+
+
+class DamagedCheckpointError(Exception):
+    """Saved state fails its checksum."""
+
+
+class Mark(msgspec.Struct, frozen=True):
+    """Every key's snapshot includes its records before `replay_from`, and none from `progress.records` on."""
+
+    replay_from: int
+    progress: Progress
+
+
+class Checkpoint:
+    """Serves a pipeline as its shelf."""
+
+    def __init__(self, database: Database, stream: str, tier: Literal["live", "base"]) -> None:
+        self._database = database
+        self._where = (stream, tier)
+
+    def __len__(self) -> int:
+        return int(
+            self._database.read("SELECT count(*) FROM snapshots WHERE stream = ? AND tier = ?", *self._where)[0][0]
+        )
+
+    def get(self, key: Key, /) -> bytes | None:
+        query = "SELECT snapshot FROM snapshots WHERE stream = ? AND tier = ? AND key = ?"
+        rows = self._database.read(query, *self._where, msgspec.json.encode(key))
+        return _verified(rows[0][0]) if rows else None
+
+    def mark(self) -> Mark | None:
+        rows = self._database.read("SELECT mark FROM checkpoints WHERE stream = ? AND tier = ?", *self._where)
+        return msgspec.json.decode(_verified(rows[0][0]), type=Mark) if rows else None
+
+    def save(self, mark: Mark, snapshots: Mapping[Key, bytes]) -> Write:
+        rows = [(*self._where, msgspec.json.encode(key), _sealed(snapshot)) for key, snapshot in snapshots.items()]
+        sealed_mark = _sealed(msgspec.json.encode(mark))
+
+        def write(transaction: Transaction) -> None:
+            transaction.connection.executemany(
+                "INSERT INTO snapshots VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET snapshot = excluded.snapshot", rows
+            )
+            transaction.run("REPLACE INTO checkpoints VALUES (?, ?, ?)", *self._where, sealed_mark)
+
+        return write
+
+    def clear(self, transaction: Transaction) -> None:
+        for table in ("snapshots", "checkpoints"):
+            transaction.run(f"DELETE FROM {table} WHERE stream = ? AND tier = ?", *self._where)
+
+    def copy_to_live(self, transaction: Transaction) -> None:
+        query = (
+            "INSERT INTO snapshots SELECT stream, 'live', key, snapshot FROM snapshots WHERE stream = ? AND tier = ?"
+        )
+        transaction.run(query, *self._where)
+
+
+def _verified(sealed: object) -> bytes:
+    if not isinstance(sealed, bytes) or sealed != _sealed(sealed[4:]):
+        raise DamagedCheckpointError
+    return sealed[4:]
+
+
+def _sealed(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4) + content

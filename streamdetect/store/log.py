@@ -1,0 +1,147 @@
+"""One stream's log: its records, with settings changes and feedback between them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from streamdetect.pipeline.replay import Change
+from streamdetect.records.batch import NO_TIME, Batch, concatenate
+from streamdetect.store import codec
+from streamdetect.store.database import Database, Transaction, Write
+
+BATCH_CELLS = 131_072  # records times fields in one stored batch: a megabyte
+_END = 2**63 - 1
+_PAGE_BYTES = 4 * 2**20
+_PAGE_BATCHES = 1_024
+_SMALL_BYTES = 4_096
+_RUN_TO_COMPACT = 128
+_CHANGE = msgspec.json.Decoder(Change)
+
+
+class Stored(NamedTuple):
+    """Consecutive records. `traces` are the scores and bands that they got on arrival, if asked for."""
+
+    first_seq: int
+    records: Batch
+    traces: Batch | None
+
+
+class Extent(NamedTuple):
+    """Where a stored batch lies in the stream, and in time if its records have any."""
+
+    first_seq: int
+    length: int
+    earliest: int | None
+    latest: int | None
+
+
+class Log:
+    def __init__(self, database: Database, stream: str) -> None:
+        self._database = database
+        self._stream = stream
+
+    def boundary(self, seq: int = _END) -> int:
+        """The last end of a stored batch at or before `seq`; 0 if there is none."""
+        query = (
+            "SELECT first_seq + count FROM batches WHERE stream = ?1 AND first_seq < ?2 AND first_seq + count <= ?2 "
+            "ORDER BY first_seq DESC LIMIT 1"
+        )
+        return next((int(end) for (end,) in self._database.read(query, self._stream, seq)), 0)
+
+    def arrived_before(self, moment: float, begin: int) -> int:
+        """The end of the run of batches from `begin` that arrived before `moment`, looking only so far ahead."""
+        query = (
+            "SELECT first_seq + count, arrived FROM batches "
+            "WHERE stream = ? AND first_seq >= ? ORDER BY first_seq LIMIT ?"
+        )
+        for end, arrived in self._database.read(query, self._stream, begin, _PAGE_BATCHES):
+            if arrived >= moment:
+                break
+            begin = end
+        return begin
+
+    def extents(self) -> list[Extent]:
+        query = "SELECT first_seq, count, earliest, latest FROM batches WHERE stream = ? ORDER BY first_seq"
+        return list(map(Extent._make, self._database.read(query, self._stream)))
+
+    def read(self, begin: int = 0, end: int = _END, *, traces: bool = False) -> Iterator[Stored]:
+        """The stored records from seq `begin` up to `end`, a few megabytes at a time."""
+        # Short queries, since a long one would keep SQLite from emptying its write-ahead log.
+        page = (
+            "FROM batches WHERE stream = ?1 AND first_seq < ?3 AND first_seq >= "
+            "(SELECT coalesce(max(first_seq), 0) FROM batches WHERE stream = ?1 AND first_seq <= ?2) ORDER BY first_seq"
+        )
+        while begin < end:
+            sizes = self._database.read(
+                f"SELECT first_seq + count, length(records) {page} LIMIT {_PAGE_BATCHES}", self._stream, begin, end
+            )
+            if not sizes or sizes[-1][0] <= begin:
+                return
+            stop = min(end, _end_of_page(sizes))
+            columns = f"first_seq, records, {'traces' if traces else 'NULL'}"
+            rows = self._database.read(f"SELECT {columns} {page}", self._stream, begin, stop)
+            if rows and rows[0][0] < stop:
+                first = rows[0][0]
+                wanted = slice(max(begin - first, 0), stop - first)
+                yield Stored(max(begin, first), _joined(rows, 1, wanted), _joined(rows, 2, wanted) if traces else None)
+            begin = stop
+
+    def changes(self) -> list[Change]:
+        rows = self._database.read("SELECT change FROM changes WHERE stream = ? ORDER BY id", self._stream)
+        return [_CHANGE.decode(change) for (change,) in rows]
+
+    def append(self, first_seq: int, records: Batch, traces: Batch, arrived: float) -> Write:
+        earliest = latest = None
+        if records.times is not None and (newest := int(records.times.max())) != NO_TIME:
+            earliest, latest = int(records.times.min(where=records.times != NO_TIME, initial=newest)), newest
+        blobs = codec.encode(records), codec.encode(traces, coarse=True)
+        row = (self._stream, first_seq, len(records), arrived, earliest, latest, *blobs)
+        return lambda transaction: transaction.run("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
+
+    def append_change(self, change: Change) -> Write:
+        row = (self._stream, msgspec.json.encode(change))
+        return lambda transaction: transaction.run("INSERT INTO changes (stream, change) VALUES (?, ?)", *row)
+
+    def remove(self, begin: int, end: int) -> Write:
+        def write(transaction: Transaction) -> None:
+            query = "DELETE FROM batches WHERE stream = ? AND first_seq >= ? AND first_seq < ?"
+            transaction.run(query, self._stream, begin, end)
+
+        return write
+
+    def compact(self, begin: int) -> int:
+        """Merge the next long run of small batches from `begin`. Returns where to go on from."""
+        query = (
+            "SELECT first_seq, first_seq + count, arrived, length(records) FROM batches "
+            "WHERE stream = ? AND first_seq >= ? ORDER BY first_seq LIMIT ?"
+        )
+        rows = self._database.read(query, self._stream, begin, _PAGE_BATCHES)
+        small = next((index for index, row in enumerate(rows) if row[3] >= _SMALL_BYTES), len(rows))
+        if small == len(rows) < _RUN_TO_COMPACT:
+            return begin
+        if small < 2:
+            following = next((row for row in rows[1:] if row[3] < _SMALL_BYTES), None)
+            return int(following[0] if following else rows[-1][1])
+        merged = next(self.read(rows[0][0], rows[small - 1][1], traces=True))
+        assert merged.traces is not None
+        end = merged.first_seq + len(merged.records)
+        arrived = max(row[2] for row in rows if row[0] < end)
+        self._database.commit(
+            self.remove(merged.first_seq, end), self.append(merged.first_seq, merged.records, merged.traces, arrived)
+        )
+        return end
+
+
+def _end_of_page(sizes: list[tuple[int, int]]) -> int:
+    total = 0
+    for end, size in sizes:
+        total += size
+        if total >= _PAGE_BYTES:
+            return end
+    return sizes[-1][0]
+
+
+def _joined(rows: list[tuple[int, bytes, bytes]], column: int, wanted: slice) -> Batch:
+    batch = concatenate([codec.decode(row[column]) for row in rows])  # type: ignore[arg-type]
+    return batch if wanted.start == 0 and wanted.stop >= len(batch) else batch.take(wanted)

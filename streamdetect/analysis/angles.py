@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamdetect.analysis.neighbours import cloud
-from streamdetect.analysis.scaling import far_out
+from streamdetect.analysis.scaling import isolated
 from streamdetect.analysis.table import Table, Verdict, blocks
 from streamdetect.arrays import Floats
 from streamdetect.errors import InputError
@@ -19,7 +19,7 @@ def rank(table: Table, options: AnalysisOptions) -> Verdict:
     if len(rows.members) < 5:
         raise InputError(f"angles needs at least 5 distinct rows, and there are {len(rows.members)}; use mve or molic")
     count = len(rows.members) - 1
-    if len(rows.points) > _ALL_PAIRS_UP_TO or "neighbours" in options.model_fields_set:
+    if len(rows.points) > _ALL_PAIRS_UP_TO:
         count = min(count, max(3, options.neighbours))
     scores = []
     for block, distances, found in rows.nearest(np.arange(len(rows.points)), count):
@@ -27,7 +27,7 @@ def rank(table: Table, options: AnalysisOptions) -> Verdict:
             offsets = rows.members[found[part]] - rows.points[block][part, None]
             scores.append(_score(offsets, np.maximum(distances[part], _NEAREST)))
     score = np.concatenate(scores)
-    return Verdict(score, far_out(score), lambda shown: rows.blame(shown, count), summary={"neighbours": count})
+    return Verdict(score, isolated(score), lambda shown: rows.blame(shown, count), summary={"neighbours": count})
 
 
 def _score(offsets: Floats, lengths: Floats) -> Floats:

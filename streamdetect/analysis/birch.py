@@ -5,9 +5,10 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import Birch
 
 from streamdetect.analysis.neighbours import against, as_points
-from streamdetect.analysis.scaling import far_out
+from streamdetect.analysis.scaling import isolated
 from streamdetect.analysis.table import Table, Verdict, blocks, sample, too_large
 from streamdetect.arrays import Floats, Ints
+from streamdetect.errors import InputError
 from streamdetect.settings.analysis import AnalysisOptions
 
 _TREE_ROWS = 10_000
@@ -31,7 +32,9 @@ def rank(table: Table, options: AnalysisOptions) -> Verdict:
     in_radii = np.clip(grown - origin, -_FARTHEST * radius, _FARTHEST * radius) / radius
     tree = Birch(threshold=1.0, n_clusters=None).fit(np.random.default_rng(options.seed).permutation(in_radii))
     sizes = np.bincount(tree.labels_, minlength=len(tree.subcluster_centers_))
-    filled = sizes >= min(max(3, _SPARSE * sizes.mean()), sizes.max())
+    filled = sizes >= max(3, _SPARSE * sizes.mean())
+    if not filled.any():
+        raise InputError(f"at radius {radius:g}, no leaf holds three rows; give a larger one", field="radius")
     centres = origin + radius * tree.subcluster_centers_[filled]
     if points.size * len(centres) > _MOST_TERMS:
         raise too_large("birch", f"{_MOST_TERMS // centres.size:,} rows at this radius")
@@ -39,7 +42,7 @@ def rank(table: Table, options: AnalysisOptions) -> Verdict:
     distances, leaves = _nearest(points, centres)
     score = distances / radius
     summary = {"radius": radius, "leaves": len(sizes), "sparse_leaves": int((~filled).sum())}
-    cut = max(2.0, min(far_out(score), 3 * float(np.quantile(score, 0.9))))
+    cut = max(2.0, isolated(score))
     return Verdict(score, cut, lambda rows: against(scaling, points[rows], centres[leaves[rows]]), summary=summary)
 
 

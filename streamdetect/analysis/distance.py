@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from streamdetect.analysis.neighbours import MOST_NEIGHBOURS, cloud
-from streamdetect.analysis.scaling import far_out
+from streamdetect.analysis.scaling import isolated
 from streamdetect.analysis.table import Table, Verdict
 from streamdetect.errors import InputError
 from streamdetect.settings.analysis import AnalysisOptions
@@ -33,6 +33,6 @@ def rank(table: Table, options: AnalysisOptions) -> Verdict:
     rows = cloud("distance", table, options, min(company(total), affordable), most_members=members)
     count = int(np.clip(company(len(rows.members)), 1, len(rows.members) - 1))
     reach = np.concatenate([distances[:, -1] for _, distances, _ in rows.nearest(np.arange(total), count)])
-    radius = options.radius or far_out(reach)
+    radius = options.radius or isolated(reach)
     summary = {"fraction": fraction, "radius": radius}
     return Verdict(reach, radius, lambda shown: rows.blame(shown, count), summary=summary)

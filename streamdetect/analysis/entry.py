@@ -11,10 +11,10 @@ from streamdetect.analysis.ranking import Ranking
 from streamdetect.analysis.selection import default_method, matching_rows, naming_fields, select, with_chosen_numbers
 from streamdetect.analysis.table import Table, Verdict
 from streamdetect.errors import InputError
+from streamdetect.limits import MAX_TABLE_FIELDS
 from streamdetect.records import frames
 from streamdetect.records.assembly import assemble, learn
 from streamdetect.records.batch import Batch
-from streamdetect.records.columns import MAX_TABLE_FIELDS
 from streamdetect.records.roles import with_settings
 from streamdetect.records.schema import Schema
 from streamdetect.settings import StreamSettings

@@ -19,6 +19,7 @@ _TREE_FIELDS = 10  # with more, a k-d tree is no faster than measuring every dis
 _MEMBERS = 50_000
 MOST_NEIGHBOURS = 10_000_000  # rows times neighbours
 _MOST_TERMS = 20_000_000_000  # rows times members times fields, without a tree
+_TREE_TERMS = 8  # what a member costs in a tree at worst, in those terms
 _FEWEST_MEMBERS = 1_000
 
 
@@ -80,11 +81,11 @@ def cloud(
 ) -> Cloud:
     """If some row occurs more than `most_copies` times, identical rows count as one member."""
     count, width = table.values.shape
-    most = _MEMBERS if width <= _TREE_FIELDS else min(_MEMBERS, _MOST_TERMS // (count * width))
-    if most < min(count, _FEWEST_MEMBERS):
-        raise too_large(method, f"{_MOST_TERMS // _FEWEST_MEMBERS:,} values")
+    most = _MOST_TERMS // (count * max(_TREE_TERMS, width if width > _TREE_FIELDS else 0))
     if count * max(20, neighbours) > MOST_NEIGHBOURS:
         raise too_large(method, f"{MOST_NEIGHBOURS // max(20, neighbours):,} rows with these options")
+    if most < min(count, _FEWEST_MEMBERS):
+        raise too_large(method, f"{_MOST_TERMS // _FEWEST_MEMBERS:,} values")
     scaling, points = as_points(table, options)
     candidates = kinds = np.arange(count)
     if most_copies is not None:

@@ -81,3 +81,9 @@ def far_out(distances: Floats) -> float:
     lower, upper = np.log(np.quantile(distances[distances > 0], [0.25, 0.75]))
     # On a regular grid the quartiles coincide, and the fence would flag its edges.
     return float(np.exp(min(upper + max(3 * (upper - lower), np.log(1.5)), 700)))
+
+
+def isolated(distances: Floats) -> float:
+    """A cut on distances to other rows. Where density varies widely, the fence alone lies beyond every row."""
+    fence = far_out(distances)
+    return fence and min(fence, 3 * float(np.quantile(distances[distances > 0], 0.9)))

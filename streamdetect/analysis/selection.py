@@ -77,7 +77,7 @@ def naming_fields(batch: Batch, options: AnalysisOptions) -> tuple[str, ...]:
         _check_known(batch, [options.name_field])
         return (options.name_field,)
     identifiers = [name for name, text in batch.texts.items() if _is_identifier(text)]
-    return tuple(identifiers[:1]) or batch.evident_key
+    return tuple(identifiers[:1]) or tuple(name for name in batch.evident_key if name in batch.texts)
 
 
 def default_method(batch: Batch, options: AnalysisOptions, has_reference: bool) -> Method:

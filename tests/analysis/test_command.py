@@ -10,8 +10,8 @@ from streamdetect.analysis import outliers
 from streamdetect.cli import main
 
 
-def run(*arguments, **options):
-    return CliRunner().invoke(main, ["outliers", *map(str, arguments)], catch_exceptions=False, **options)
+def run(*arguments):
+    return CliRunner().invoke(main, ["outliers", *map(str, arguments)], catch_exceptions=False)
 
 
 def lines(result):
@@ -60,10 +60,10 @@ def test_a_reference_and_labels_print_the_sweep(table, path, tmp_path):
     assert output.count("chosen") == 1
 
 
-def test_categories_show_the_graph_and_stay_text():
+def test_categories_show_the_graph_and_stay_text(tmp_path):
     pairs = [("linux", "bash"), ("windows", "cmd")] * 50 + [("linux", "\x1b[2J")]
-    text = json.dumps([{"os": os, "shell": shell} for os, shell in pairs])
-    output = run("-", "--top", 1, input=text).stdout
+    (tmp_path / "hosts.json").write_text(json.dumps([{"os": os, "shell": shell} for os, shell in pairs]))
+    output = run(tmp_path / "hosts.json", "--top", 1).stdout
     assert "cliques: os + shell" in output
     assert r"os=linux shell=\x1b[2J (in 1 row)" in output
 

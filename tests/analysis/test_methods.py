@@ -135,7 +135,7 @@ def test_a_sample_of_neighbours_is_stated_and_still_ranks_every_row():
     values = cloud(60_000, 2)
     values[59_999] = 12
     ranking = outliers(values, "lof", neighbours=5)
-    assert "seeded sample of 50,000" in ranking.notes[0]
+    assert "seeded sample of 41,666" in ranking.notes[0]
     assert ranking.top(1)[0]["row"] == 60_000
 
 

@@ -139,13 +139,13 @@ def scopes():
     show(f"Overlap of the {OVERLAP_TOP:,} largest distances", ["Scope", "Scope", "In both"], shared)
 
 
-def speed():
-    values = np.random.default_rng(0).normal(size=(100_000, 7))
-    values[:5_000] += 6
+def speed(rows=100_000):
+    values = np.random.default_rng(0).normal(size=(rows, 7))
+    values[: rows // 20] += 6
     heading("mve")
     peer = seconds(lambda: MinCovDet(random_state=0).fit(values).mahalanobis(values), repeats=1)
     ours = seconds(lambda: outliers(values, "mve"))
-    compare("100,000 x 7, against MinCovDet", len(values) / ours, len(values) / peer, "rows/s", at_least=2)
+    compare(f"{rows:,} x 7, against MinCovDet", rows / ours, rows / peer, "rows/s", at_least=2)
     table = household_values()
     start = time.perf_counter()
     ranking = outliers(table, "mve")

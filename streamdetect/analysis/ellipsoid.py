@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtr, chdtri
+from scipy.special import chdtri
 
 from streamdetect.analysis.scaling import Scaling, far_out, moments
 from streamdetect.analysis.table import LEAST_SHARE, Blame, Table, blocks, counted
@@ -14,6 +14,7 @@ from streamdetect.settings.analysis import AnalysisOptions
 FLAT = 1e-6  # a standardised spread below this is rounding error
 THICKNESS = 1e-4  # the spread given to a flat direction, so that a row off the plane has a large but finite distance
 TEXTBOOK_LEVEL = 0.025
+_GAUSSIAN_MISFIT = 0.02  # the largest gap between two distribution functions
 _LARGE = 1_000  # rows
 _MOST_REGRESSED = 100  # fields; a gap among more is filled from the axes alone
 
@@ -164,24 +165,32 @@ def significance(table: Table, options: AnalysisOptions) -> float:
 
 
 def cut_for_tail(distances: Floats, textbook: float, rank: int, table: Table, options: AnalysisOptions) -> float:
-    """The textbook cut, unless a large table shows that its tail is nothing like a Gaussian's.
-
-    Outliers that stand apart leave the rows around the cut as sparse as the theory says; a heavy tail crowds them.
-    """
+    """The textbook cut, unless a large table shows that its tail is nothing like a Gaussian's."""
     if options.level or options.threshold is not None or len(distances) <= _LARGE or not rank:
         return textbook
     level = significance(table, options)
-    low, high = chdtri(rank, [level, level / 10])
-    crowd = np.count_nonzero((distances > low) & (distances <= high))
-    expected = np.count_nonzero(distances <= low) * (chdtr(rank, high) / chdtr(rank, low) - 1)
     own = min(float(np.quantile(distances, 1 - level)), far_out(distances))
-    if crowd <= 2 * expected or own <= textbook:
+    if own <= textbook or not _heavy_tailed(distances, rank, level):
         return textbook
     table.notes.append(
         f"The distances have a heavy tail, so the cut comes from the table's own scores. The textbook cut, "
         f"which level={level:.2g} selects, flags {np.mean(distances > textbook):.1%} of the rows."
     )
     return own
+
+
+def _heavy_tailed(distances: Floats, rank: int, level: float) -> bool:
+    """Whether the distances just past the cut are more crowded than theory says, and not by a cluster close by.
+
+    Such a cluster makes them denser farther out, and leaves the rows inside the cut Gaussian.
+    """
+    low, high = chdtri(rank, [level, level / 10])
+    inside, crowd, beyond = np.histogram(distances, [0, low, high, high**2 / low])[0]
+    if crowd <= 2 * inside * 0.9 * level / (1 - level):
+        return False
+    deciles = np.histogram(distances, chdtri(rank, 1 - np.linspace(0, 1 - level, 11)))[0]
+    misfit = np.abs(np.cumsum(deciles / max(1, inside) - 0.1)).max()
+    return bool(beyond <= crowd or misfit > _GAUSSIAN_MISFIT)
 
 
 def _squared_lengths(rows: Floats) -> Floats:

@@ -15,6 +15,7 @@ from streamdetect.settings.analysis import AnalysisOptions
 _LEVEL = 0.05
 _SIMULATIONS = 10_000
 _MOST_SIMULATIONS = 200_000
+_MOST_SIMULATED = 100_000_000  # values
 _TIE = 1e-9
 _FEWEST_ROWS = 10
 _MOST_VALUES = 20_000_000
@@ -47,13 +48,16 @@ def rank(table: Table, options: AnalysisOptions) -> Verdict:
     level = options.level or _LEVEL
     if level < 10 / _MOST_SIMULATIONS:
         raise InputError(f"molic simulates its p-values, so level must be at least {10 / _MOST_SIMULATIONS:g}")
+    simulations = max(_SIMULATIONS, round(10 / level))
+    if simulations * len(table.fields) > _MOST_SIMULATED:
+        raise too_large("molic", f"{_MOST_SIMULATED // simulations:,} fields at this level")
     columns = np.ascontiguousarray(np.vstack([table.reference, table.values]).T, dtype=np.int64)
     bounds = (columns.max(axis=1) + 1).tolist()
     tested = slice(len(table.reference), None)
     cliques, edges = _select(columns[:, :known], table, options)
 
     random = np.random.default_rng(options.seed)
-    null = np.zeros(max(_SIMULATIONS, round(10 / level)))
+    null = np.zeros(simulations)
     simulated = np.empty((len(columns), len(null)), dtype=np.int32)  # the known row that each value is copied from
     deviance = np.zeros(len(table.values))
     matches, excesses = [], []

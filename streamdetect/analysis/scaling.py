@@ -48,9 +48,11 @@ def _profile(column: Floats) -> tuple[float, float, float, bool]:
     departures = np.abs(column - median)
     mad = float(np.median(departures))
     if len(column) > 100:
-        counts = np.unique_counts(column[sample(len(column), _SAMPLE, 0)]).counts
+        distinct, counts = np.unique_counts(column[sample(len(column), _SAMPLE, 0)])
         resting = counts.max() / counts.sum()
-        if 0.25 <= resting < 0.975 and (1 - resting) * len(column) > 100:
+        # A common value far from all the others, such as -999, is contamination.
+        central = abs(distinct[counts.argmax()] - median) <= 3 * MAD_TO_DEVIATION * mad
+        if central and 0.25 <= resting < 0.975 and (1 - resting) * len(column) > 100:
             return median, mad, float(np.quantile(departures[departures > 0], 0.9)) / _NINETIETH_DEPARTURE, True
     if mad > 0:
         return median, mad, MAD_TO_DEVIATION * mad, False

@@ -1,7 +1,9 @@
 """`streamdetect outliers`: a file's rows ranked by a whole-table method."""
 
 import sys
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 import click
@@ -69,7 +71,29 @@ def rank_file(
         load_table(reference, settings, transpose, id_field if transpose else None, log2).batch if reference else None
     )
     table.batch.evident_key = settings.key_fields or table.batch.evident_key
-    return analyse(table.batch, options.model_copy(update={"name_field": table.id_field}), normal, settings.zone)
+    with _showing_time(f"Ranking {len(table.batch):,} rows"):
+        return analyse(table.batch, options.model_copy(update={"name_field": table.id_field}), normal, settings.zone)
+
+
+@contextmanager
+def _showing_time(work: str) -> Iterator[None]:
+    """On a terminal, the time spent so far. The methods cannot tell how much is left."""
+    from tqdm import tqdm
+
+    done = threading.Event()
+
+    def tick() -> None:
+        with tqdm(desc=work, bar_format="{desc}: {elapsed}", leave=False, disable=None, delay=1, miniters=0) as clock:
+            while not done.wait(0.5):
+                clock.update(0)
+
+    ticker = threading.Thread(target=tick, daemon=True)
+    ticker.start()
+    try:
+        yield
+    finally:
+        done.set()
+        ticker.join()
 
 
 @click.command()

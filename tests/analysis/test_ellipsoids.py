@@ -125,6 +125,20 @@ def test_mve_takes_more_fields_than_rows(damage):
     assert ranking.details.classical is None
 
 
+def test_many_copies_of_a_far_value_are_outliers():
+    values = gaussian(2_000, 3)
+    values[:600, 1] = -999
+    outlier = outliers(values, "mve").outlier
+    assert outlier[:600].all()
+    assert outlier[600:].mean() < 0.03
+
+
+def test_a_cluster_close_by_is_not_taken_for_a_heavy_tail():
+    values = np.random.default_rng(6).normal(size=(30_000, 7))
+    values[:3_000] += 2.4
+    assert outliers(values, "mve").outlier[:3_000].mean() > 0.9
+
+
 def test_a_meter_that_rests_at_zero_is_not_an_exact_fit():
     random = np.random.default_rng(4)
     meter = np.where(random.random(5_000) < 0.1, random.normal(35, 3, 5_000), 0)

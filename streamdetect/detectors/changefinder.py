@@ -1,6 +1,7 @@
 """ChangeFinder: one learner's loss is averaged and fed to a second, whose averaged loss is the change score.
 
 With SDAR on several fields, each field has its own autoregression and their residuals share one Gaussian.
+A loss is handled in two parts: its floor, which a record at the model's centre would get, and the excess over that.
 """
 
 import math
@@ -10,17 +11,21 @@ import numpy as np
 
 from streamdetect.arrays import Array, Floats, Struct, struct
 from streamdetect.detectors.base import CHANGE
-from streamdetect.detectors.calibration import CALIBRATION
+from streamdetect.detectors.calibration import CALIBRATION, learn_raw
 from streamdetect.detectors.screen import FIRST, bounded
 from streamdetect.detectors.sdar import SDAR, follow, predict
 from streamdetect.detectors.sdem import LOG_2PI, Mixture, Workspace, absorb, assess, likeliest, mixture_parts, workspace
 from streamdetect.detectors.slab import FIELDS, Part, Slab
-from streamdetect.detectors.verdict import SQUARED_Z, SlabDetector, abstain, judge
+from streamdetect.detectors.verdict import SlabDetector, abstain, rate, steepen
 from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import ChangeFinderOptions
 
 _ALPHA = 1.0
 _STEEP = 200.0  # the loss of a value 20 deviations out; beyond it, loss grows by its logarithm
+_SDAR_KNEE, _MIXTURE_KNEE = 4.0, 3.0  # a mixture's tail absorbs more
+_RESOLUTION = 0.25
+_PAUSE_SCORE = 4.0
+_PAUSE = 64
 _SETTLING = 32  # first-stage losses that the second stage lets pass, since a new model's are still falling
 
 _KEY = struct(
@@ -28,11 +33,12 @@ _KEY = struct(
     count=np.int64,  # records with a value
     losses=np.int64,  # of the first stage
     scores=np.int64,  # losses of the second stage
+    resume=np.int64,  # `scores` when the calibration learns again
     # The first stage's loss is passed on as its excess over what is typical of the fields present, plus `level`.
     # That follows the typical loss of complete records, so a field that goes missing or joins is no change.
     level=np.float64,
-    typical=np.float64,
-    complete=np.int64,  # the fields in the record that `typical` is from
+    floor=np.float64,  # of the last complete record
+    form=np.int64,
     second=SDAR,
 )
 _STEP = struct(seq=np.int64, loss=np.float64, excess=np.float64)  # of the first stage
@@ -123,20 +129,24 @@ def _each_record(
         if plan.first_sdar:
             residuals = spare[: len(record)]
             ready, size, excess, floor = _autoregress(autoregressions[slot], record, row, plan, residuals, band)
+            form = -size if size == ready else 0
             if ready > 1:
                 joint = heads[slot], screens[slot], moments[slot], factors[slot]
-                size, excess, floor = _join_residuals(joint, residuals, row, plan, work)
-                ready = heads[slot].ready
+                joined = _join_residuals(joint, residuals, row, plan, work)
+                if joined[0]:
+                    size, excess, floor = joined
+                    form = size if size == heads[slot].ready else 0
         else:
             first = heads[slot], screens[slot], moments[slot], factors[slot]
             size, excess, floor = _mix(first, record, row, plan, work, band)
-            ready = heads[slot].ready
+            form = size if size == heads[slot].ready else 0
         if size == 0:
             continue
-        _note(key, steps, row, size, size == ready, excess, floor)
+        _note(key, steps, row, size, form, excess, floor)
         fade = 1 - 1 / (plan.smoothing + plan.second_smoothing)
         for field in range(len(record)):
-            band[field].share = blames[slot, field] = fade * blames[slot, field] + min(band[field].share, _STEEP) + 1e-9
+            blame = fade * blames[slot, field] + min(band[field].share, _STEEP)
+            band[field].share = blames[slot, field] = blame if blame > 1e-9 else 0.0
         if key.losses < _SETTLING + plan.smoothing:
             continue
 
@@ -156,8 +166,7 @@ def _each_record(
         score.loss, score.excess = floor + excess, excess
         key.scores += 1
         if key.scores >= plan.second_smoothing:
-            raw, excess = _means(scores, key.scores, plan.second_smoothing)
-            judge(key.calibration, row, finding, raw, 2 * excess, SQUARED_Z)
+            _judge(key, scores, row, finding, plan)
             if finding.anomaly:
                 finding.kind, finding.start = CHANGE, _start(steps, key.losses)
 
@@ -166,7 +175,7 @@ def _each_record(
 def _autoregress(
     models: Array, record: Floats, row: Struct, plan: _Plan, residuals: Floats, bands: Array
 ) -> tuple[int, int, float, float]:
-    """The fields that are ready, and those scored; the last one's loss as its excess and its floor."""
+    """The fields that are ready, and those scored; their loss, if independent, as its excess and its floor."""
     ready = size = 0
     excess = floor = 0.0
     for field in range(len(record)):
@@ -178,8 +187,8 @@ def _autoregress(
             residuals[field] = bounded(record[field]) - predict(model, plan.order)
             bands[field].expected = model.mean
             bands[field].share = squared = residuals[field] ** 2 / model.variance
-            if ready == 1:
-                excess, floor = squared / 2, (LOG_2PI + math.log(model.variance)) / 2
+            excess += squared / 2
+            floor += (LOG_2PI + math.log(model.variance)) / 2
         follow(model, record[field], plan.order, plan.discount, 0.0, row.learn)
     return ready, size, excess, floor
 
@@ -211,11 +220,12 @@ def _mix(
 
 
 @helper
-def _note(key: Struct, steps: Array, row: Struct, size: int, complete: bool, excess: float, floor: float) -> None:
-    if complete:
-        if size == key.complete:
-            key.level += floor - key.typical
-        key.typical, key.complete = floor, size
+def _note(key: Struct, steps: Array, row: Struct, size: int, form: int, excess: float, floor: float) -> None:
+    """Keep the first stage's loss. Floors of one `form` are comparable; it is 0 for an incomplete record."""
+    if form:
+        if form == key.form:
+            key.level += floor - key.floor
+        key.floor, key.form = floor, form
     excess -= size / 2
     if excess > _STEEP:
         excess = _STEEP * (1 + math.log(excess / _STEEP))
@@ -233,6 +243,18 @@ def _second_sdar(model: Struct, value: float, least: float, row: Struct, plan: _
         floor = (LOG_2PI + math.log(model.variance)) / 2
     follow(model, value, plan.order, plan.discount, least, row.learn)
     return size, excess, floor
+
+
+@helper
+def _judge(key: Struct, scores: Array, row: Struct, finding: Struct, plan: _Plan) -> None:
+    raw, excess = _means(scores, key.scores, plan.second_smoothing)
+    evidence = steepen(math.sqrt(max(2 * excess, 0.0)), _SDAR_KNEE if plan.second_sdar else _MIXTURE_KNEE)
+    rate(key.calibration, row, finding, raw, evidence)
+    # A change raises dozens of scores, and learning them would hide the next. So learning pauses, but never for good.
+    if finding.score > _PAUSE_SCORE and key.scores > key.resume + _PAUSE:
+        key.resume = key.scores + _PAUSE
+    if row.learn and key.scores >= key.resume:
+        learn_raw(key.calibration, evidence, _RESOLUTION)
 
 
 @helper

@@ -23,11 +23,11 @@ from streamdetect.detectors.neighbours import (
 )
 from streamdetect.detectors.screen import FIRST, noise
 from streamdetect.detectors.slab import Slab
-from streamdetect.detectors.verdict import SlabDetector, abstain, judge
+from streamdetect.detectors.verdict import SlabDetector, abstain, judge, steepen, unsteepen
 from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import DistanceOptions
 
-_RESOLUTION = 0.1  # of a field's mean variance
+_RESOLUTION = 0.1  # standard deviations
 
 
 class _Plan(NamedTuple):
@@ -88,9 +88,9 @@ def _each_record(
             select(points, squared, nearest)
             # In this unit, missing fields and new scales change the evidence little.
             unit = _total_variance(fields[row.slot]) * size / key.ready**2
-            limit = unit * judge(
-                key.calibration, row, finding, 0.0, min(nearest[-1].squared / unit, 1e290), _RESOLUTION
-            )
+            knee = 2.5 * math.sqrt(key.ready)
+            evidence = steepen(math.sqrt(nearest[-1].squared / unit), knee)
+            limit = unit * unsteepen(judge(key.calibration, row, finding, 0.0, evidence, _RESOLUTION), knee) ** 2
             if not math.isnan(limit):
                 if plan.distance:
                     limit = plan.distance**2

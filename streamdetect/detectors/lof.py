@@ -26,11 +26,12 @@ from streamdetect.detectors.neighbours import (
 )
 from streamdetect.detectors.screen import FIRST
 from streamdetect.detectors.slab import Part, Slab
-from streamdetect.detectors.verdict import SlabDetector, abstain, judge
+from streamdetect.detectors.verdict import SlabDetector, abstain, judge, steepen
 from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import LofOptions
 
 _RESOLUTION = 0.1
+_KNEE = 5.0
 _TIES = 1e-10  # added to a mean reach, as scikit-learn does, so that repeated points have a finite density
 
 _LIST = struct(
@@ -103,7 +104,7 @@ def _each_record(
         found = select(points, squared, nearest) if size else 0
         if found > plan.k:
             factor = _factor(points, lists, nearest[: plan.k], spare)
-            if not math.isnan(judge(key.calibration, row, finding, factor, factor, _RESOLUTION)):
+            if not math.isnan(judge(key.calibration, row, finding, factor, steepen(factor, _KNEE), _RESOLUTION)):
                 explain(points, record, nearest[: plan.k], bands[index])
         if not row.learn:
             continue

@@ -21,7 +21,7 @@ from streamdetect.settings.detectors import RiverOptions
 
 _KEY = struct(calibration=CALIBRATION)
 _RESOLUTION = 0.02
-_LARGEST_Z = 1e6
+_LARGEST_Z = 1e60
 
 
 class RiverState:

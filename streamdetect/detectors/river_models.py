@@ -2,16 +2,19 @@
 
 import math
 from collections import deque
+from functools import cache
 from typing import Any
 
 import numpy as np
-from river import anomaly, drift, feature_extraction, neighbors
+from river import anomaly, drift, neighbors
 
 from streamdetect.arrays import Array, Floats, Struct
 from streamdetect.detectors.base import CHANGE
 from streamdetect.settings.detectors import RiverOptions
 
 _FAR = 6.0  # standard deviations, where values are cut off for a model that needs a range or that a spike would upset
+_LEVEL = 4.0
+_FREQUENCIES = 32
 _REMEMBERED = 256  # records among which the start of a drift is sought
 _DRIFT_DETECTORS = {"ADWIN": drift.ADWIN, "KSWIN": drift.KSWIN, "PageHinkley": drift.PageHinkley}
 
@@ -29,34 +32,55 @@ class AnomalyModel:
     def step(self, standard: list[float], learn: bool) -> tuple[float, float]:
         """The record's score by the model, and that score as evidence: higher when stranger, with an open tail."""
         self._names.update(dict.fromkeys(field for field, z in enumerate(standard) if not math.isnan(z)))
-        features = {field: self._feature(0.0 if math.isnan(z := standard[field]) else z) for field in self._names}
+        filled = [0.0 if math.isnan(z := standard[field]) else z for field in self._names]
+        features = self._features(filled)
         raw = float(self.model.score_one(features)) if self.count >= self.lead else math.nan
         if learn:
             self.model.learn_one(features)
             self.count += 1
-        return raw, self._evidence(raw)
+        # Most of these scores level off a few deviations out, where ordinary records also reach. The excess over
+        # that tells the two apart.
+        return raw, self._evidence(raw) + max(max(map(abs, filled)) - _LEVEL, 0.0) ** 3
 
-    def _feature(self, z: float) -> float:
-        return z
+    def _features(self, standard: list[float]) -> dict[int, float]:
+        return dict(enumerate(standard))
 
     def _evidence(self, raw: float) -> float:
         return raw
 
 
 class _HalfSpaceTrees(AnomalyModel):
-    def _feature(self, z: float) -> float:
-        return 0.5 + _cut(z) / (2 * _FAR)
+    def _features(self, standard: list[float]) -> dict[int, float]:
+        return {place: 0.5 + _cut(z) / (2 * _FAR) for place, z in enumerate(standard)}
 
     def _evidence(self, raw: float) -> float:
-        return -math.log(1 - raw + 1e-4)  # the score is 1 less the share of the greatest possible mass
+        return -math.log(1 - raw + 1e-2)  # the score is 1 less the share of the greatest possible mass
+
+
+class _Loda(AnomalyModel):
+    def _features(self, standard: list[float]) -> dict[int, float]:
+        return dict(enumerate(map(_cut, standard)))
+
+    def _evidence(self, raw: float) -> float:
+        return math.asinh(raw)  # the score leaps wherever a record falls between two bins
 
 
 class _OneClassSvm(AnomalyModel):
-    def _feature(self, z: float) -> float:
-        return _cut(z)
+    """river's is linear, and no plane separates centred data from the origin, so it gets an RBF kernel's features."""
+
+    def _features(self, standard: list[float]) -> dict[int, float]:
+        angles = np.clip(standard, -_FAR, _FAR) @ _frequencies(len(standard))
+        return dict(enumerate((np.append(np.cos(angles), np.sin(angles)) / math.sqrt(_FREQUENCIES)).tolist()))
 
     def _evidence(self, raw: float) -> float:
-        return -raw  # the decision function, which is high on the normal side
+        # The decision function is high on the normal side. Its scale drifts with the weights' norm.
+        return -raw / (math.hypot(*self.model.weights.values()) + 1e-9)
+
+
+@cache
+def _frequencies(fields: int) -> Floats:
+    """Random Fourier features of a kernel whose width is twice the typical distance from the mean."""
+    return np.random.default_rng(0).normal(0, 0.5 / math.sqrt(fields), (fields, _FREQUENCIES))
 
 
 class DriftModel:
@@ -76,7 +100,8 @@ class DriftModel:
             if field not in self._detectors:
                 self._detectors[field], self._recent[field] = self._blank.clone(), deque(maxlen=_REMEMBERED)
             self._recent[field].append((seq, float(values[field]), _cut(z)))
-            self._detectors[field].update(_cut(z))
+            # KSWIN compares ranks, which a z-score's moving mean would disturb.
+            self._detectors[field].update(float(values[field]) if isinstance(self._blank, drift.KSWIN) else _cut(z))
             if self._detectors[field].drift_detected:
                 drifted.append(field)
         self._records += 1
@@ -107,14 +132,12 @@ def make_model(options: RiverOptions) -> AnomalyModel | DriftModel:
         case "HalfSpaceTrees":
             return _HalfSpaceTrees(anomaly.HalfSpaceTrees(**params), params["window_size"])
         case "LODA":
-            return AnomalyModel(anomaly.LODA(**params), 100)
+            return _Loda(anomaly.LODA(**params), 100)
         case "LocalOutlierFactor":
             engine = neighbors.LazySearch(window_size=params["window_size"])
             return AnomalyModel(anomaly.LocalOutlierFactor(params["n_neighbors"], engine), params["n_neighbors"] + 2)
         case "OneClassSVM":
-            # river's is linear, and no plane separates centred data from the origin, so it gets RBF features.
-            features = feature_extraction.RBFSampler(gamma=0.05, n_components=16, seed=0)
-            return _OneClassSvm(features | anomaly.OneClassSVM(**params), 200)
+            return _OneClassSvm(anomaly.OneClassSVM(**params), 100)
     return DriftModel(_DRIFT_DETECTORS[options.model](**params))
 
 

@@ -14,10 +14,11 @@ from streamdetect.detectors.calibration import CALIBRATION
 from streamdetect.detectors.screen import FIRST
 from streamdetect.detectors.sdem import Workspace, absorb, assess, explain, forget, hellinger, mixture_parts, workspace
 from streamdetect.detectors.slab import FIELDS, Part, Slab
-from streamdetect.detectors.verdict import SQUARED_Z, SlabDetector, abstain, as_one_field, judge
+from streamdetect.detectors.verdict import SQUARED_Z, SlabDetector, abstain, as_one_field, judge, steepen
 from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import SdemOptions, SmartSifterOptions
 
+_HELLINGER_KNEE = 40.0
 _FADED = 0.05  # a cell with less than this count may be given to another combination
 
 _KEY = struct(
@@ -102,8 +103,8 @@ def _each_record(
                 raw = hellinger(mixture, size, plan.discount, plan.alpha, work) if size else 0.0
                 if sifting:
                     raw = _histogram_hellinger(key, counts, cell, new, raw, plan)
-                # The score grows as the fourth power of a distance.
-                evidence = as_one_field(math.sqrt(8 * raw), max(size, 1))
+                # The score grows as the fourth power of a distance at first, and then levels off.
+                evidence = steepen(as_one_field(math.sqrt(8 * raw), max(size, 1)), _HELLINGER_KNEE)
             else:
                 evidence = 2 * surprise + (as_one_field(squared, size) if size else 0.0)
             # Discounting bounds how unlikely the histogram finds anything, at about the chance of an anomaly. So a

@@ -47,14 +47,20 @@ def judge(calibration: Struct, row: Struct, finding: Struct, raw: float, evidenc
 
     Returns the evidence above which this record was an anomaly, or NaN in warm-up.
     """
-    score = score_of(calibration, evidence)
+    rate(calibration, row, finding, raw, evidence)
     limit = raw_at(calibration, row.threshold)
-    if not math.isnan(score):
-        finding.raw, finding.score = raw, score
-        finding.anomaly = score > row.threshold
     if row.learn:
         learn_raw(calibration, evidence, resolution)
     return limit
+
+
+@helper
+def rate(calibration: Struct, row: Struct, finding: Struct, raw: float, evidence: float) -> None:
+    """The scoring half of `judge`."""
+    score = score_of(calibration, evidence)
+    if not math.isnan(score):
+        finding.raw, finding.score = raw, score
+        finding.anomaly = score > row.threshold
 
 
 @helper
@@ -71,6 +77,23 @@ def as_one_field(squared: float, fields: int) -> float:
 def as_distance(evidence: float, fields: int) -> float:
     """The distance whose square `as_one_field` turns into `evidence`."""
     return math.copysign(math.sqrt(abs(evidence)), evidence) + math.sqrt(fields - 0.5) - math.sqrt(0.5)
+
+
+@helper
+def steepen(evidence: float, knee: float) -> float:
+    """Stretch the evidence beyond a knee that well-behaved data hardly reaches.
+
+    Some statistics grow fast from the middle of ordinary data to its edge, and slowly from there on. The calibration
+    would carry on the fast growth and miss plain outliers. Data that really reaches past the knee is still learnt.
+    """
+    if evidence > 1e60:  # so that the power cannot overflow, and larger still ranks higher
+        evidence = 1e60 * (1 + math.log(evidence / 1e60))
+    return knee * (evidence / knee) ** 4 if evidence > knee else evidence
+
+
+@helper
+def unsteepen(evidence: float, knee: float) -> float:
+    return knee * math.sqrt(math.sqrt(evidence / knee)) if evidence > knee else evidence
 
 
 @helper

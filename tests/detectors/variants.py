@@ -3,7 +3,7 @@
 SCOPED = ("mahalanobis", "lof", "distance", "grubbs", "robust_z")
 RIVER = {
     "HalfSpaceTrees": {"n_trees": 10, "height": 6, "window_size": 100},
-    "LODA": {"n_random_cuts": 10},
+    "LODA": {"n_random_cuts": 20},
     "LocalOutlierFactor": {"n_neighbors": 3, "window_size": 64},
     "OneClassSVM": {},
     "ADWIN": {},
@@ -11,6 +11,7 @@ RIVER = {
     "PageHinkley": {},
 }
 VARIANTS = {
+    "auto": {"type": "auto"},
     **{f"{kind}-cumulative": {"type": kind} for kind in ("mahalanobis", "grubbs")},
     **{f"{kind}-cumulative": {"type": kind, "sample": 256} for kind in ("lof", "distance", "robust_z")},
     **{f"{kind}-sliding": {"type": kind, "window": 200} for kind in SCOPED},

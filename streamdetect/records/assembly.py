@@ -24,12 +24,12 @@ from streamdetect.records.columns import (
 from streamdetect.records.numbers import find_decimal_mark, read_numbers
 from streamdetect.records.roles import with_new_fields
 from streamdetect.records.schema import Schema
-from streamdetect.records.times import UNREADABLE, find_date_order, read_times
+from streamdetect.records.times import UNREADABLE, find_date_order, read_times, with_plain_type
 from streamdetect.settings import StreamSettings
 
 
 def learn(schema: Schema, settings: StreamSettings, columns: Columns, max_fields: int) -> Schema:
-    """The schema with all that it takes to read `columns`."""
+    """The schema with all that it takes to read `columns`, whose time field is made ready for `assemble`."""
     if not columns.length:
         return schema
     schema = with_new_fields(schema, settings, columns)
@@ -43,9 +43,10 @@ def learn(schema: Schema, settings: StreamSettings, columns: Columns, max_fields
             if name not in schema.roles:
                 cause = f"{option} names it, but there is no such field, only {listed(list(columns.named)) or 'none'}"
                 raise RecordError(0, name, cause, "missing_field")
-    if schema.date_order is None and schema.time_field and schema.time_field[0] in columns.named:
-        name = schema.time_field[0]
-        schema = replace(schema, date_order=find_date_order(name, columns.named[name]))
+    if schema.time_field and (name := schema.time_field[0]) in columns.named:
+        columns.named[name] = with_plain_type(columns.named[name])
+        if schema.date_order is None:
+            schema = replace(schema, date_order=find_date_order(name, columns.named[name]))
     if schema.decimal_mark is None:
         numeric = [name for name in columns.named if schema.roles.get(name) == "number"]
         schema = replace(schema, decimal_mark=find_decimal_mark(columns, numeric))
@@ -80,15 +81,17 @@ def assemble(
 
 
 def _label(value: Any) -> str:
-    """The same text for a value whatever format it came in: 7, 7.0 and "7" are one key."""
+    """The same text for a value whatever format it came in: 7, 7.0 and "7" are one key. Empty if missing."""
     if isinstance(value, str):
-        return value.strip()
+        return "" if (label := value.strip()) == "?" else label
     if isinstance(value, float):
         return "" if value != value else str(int(value)) if value.is_integer() and abs(value) < 2**63 else repr(value)
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def read_text(name: str, column: Column, *, is_key: bool) -> Text:
+    if type(column) is list and len(column) == 1 and 0 < len(label := _label(column[0])) < 100 and label.isascii():
+        return Text(np.zeros(1, np.int64), [label])  # one record a request is the commonest traffic
     codes, values = distinct(column)
     labels = list(map(_label, values))
     if not is_unicode("".join(labels)) or (is_key and max(map(len, labels), default=0) > MAX_KEY_LENGTH):
@@ -96,10 +99,10 @@ def read_text(name: str, column: Column, *, is_key: bool) -> Text:
             if not is_unicode(label) or (is_key and len(label) > MAX_KEY_LENGTH):
                 cause = f"a key is at most {MAX_KEY_LENGTH:,} characters" if is_unicode(label) else "not valid Unicode"
                 raise RecordError(int(np.argmax(codes == code)), name, cause, "invalid_text")
-    if labels == values and "" not in labels and "?" not in labels:
+    if labels == values and "" not in labels:
         return Text(codes.copy(), labels)
     code_of: dict[str, int] = {}
-    recoded = [NO_TEXT if label in ("", "?") else code_of.setdefault(label, len(code_of)) for label in labels]
+    recoded = [code_of.setdefault(label, len(code_of)) if label else NO_TEXT for label in labels]
     return Text(np.array(recoded, np.int64)[codes], list(code_of))
 
 

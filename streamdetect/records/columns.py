@@ -24,7 +24,7 @@ MISSING_WORDS = ("", "?", "NA", "N/A", "NaN", "null", "#N/A", "-", "--", "None",
 _MISSING = frozenset(word.lower() for word in MISSING_WORDS)
 MAX_TABLE_FIELDS = 200_000
 MAX_UNPACKED_BYTES = 2**30
-ARROW_PAYS_FROM = 64  # values in a column; below this, a call into Arrow costs more than it saves
+ARROW_PAYS_FROM = 40  # values in a column; below this, a call into Arrow costs more than it saves
 
 
 @dataclass(slots=True)
@@ -139,10 +139,10 @@ def distinct(column: Column) -> tuple[Ints, list[Any]]:
     if isinstance(column, np.ndarray):
         uniques, codes = np.unique(column, return_inverse=True)
         return codes, uniques.tolist()
-    position: dict[Any, int] = {}
     if bool in set(map(type, column)):  # True == 1, so a dictionary would take them for one value
         column = [str(value).lower() if isinstance(value, bool) else value for value in column]
-    return np.array([position.setdefault(value, len(position)) for value in column], np.int64), list(position)
+    position = {value: code for code, value in enumerate(dict.fromkeys(column))}
+    return np.fromiter(map(position.__getitem__, column), np.int64, len(column)), list(position)
 
 
 def convert_each(column: Column, convert: Callable[[Any], Any], dtype: Any) -> Array:

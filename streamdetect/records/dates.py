@@ -1,7 +1,7 @@
 """One date or time of day as people write it. Results are in microseconds."""
 
 import re
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from functools import lru_cache
 
 from streamdetect.records.schema import DateOrder
@@ -28,7 +28,7 @@ _FILLER = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd
 # Hours from UTC. Abbreviations with several meanings, such as CST and IST, are left out.
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
 _ZONES |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
-_EPOCH_DAY = date(1970, 1, 1).toordinal()
+_EPOCH, _EPOCH_IN_UTC = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def split(text: str) -> tuple[str, str]:
@@ -64,7 +64,7 @@ def _midnight(year: str, month: int, day: str) -> int | None:
         return None
     century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # as POSIX has it
     try:
-        return (date(century + int(year), month, int(day)).toordinal() - _EPOCH_DAY) * DAY
+        return (datetime(century + int(year), month, int(day)) - _EPOCH).days * DAY
     except ValueError:
         return None
 
@@ -89,16 +89,14 @@ def read_clock(text: str) -> tuple[int, bool] | None:
 
 def read_datetime(moment: datetime) -> tuple[int, bool]:
     """The time since 1970, and whether it has a zone, in which case it is in UTC."""
-    seconds = (moment.toordinal() - _EPOCH_DAY) * 86_400 + moment.hour * 3600 + moment.minute * 60 + moment.second
-    offset = moment.utcoffset()
-    if offset:
-        seconds -= int(offset.total_seconds())
-    return seconds * SECOND + moment.microsecond, offset is not None
+    zoned = moment.tzinfo is not None
+    since = moment - (_EPOCH_IN_UTC if zoned else _EPOCH)
+    return since.days * DAY + since.seconds * SECOND + since.microseconds, zoned
 
 
 def read_text(text: str, order: DateOrder) -> tuple[int, bool] | None:
     """A date with or without a time of day, as `read_datetime` gives it."""
-    if not text.replace(".", "").isdigit():  # 20240131 is ISO 8601, but so would many a measurement be
+    if text[4:5] == "-" or "T" in text:  # 20240131 is ISO 8601, but so would many a measurement be
         try:
             return read_datetime(datetime.fromisoformat(text))
         except ValueError:

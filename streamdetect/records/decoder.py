@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_FIELDS
 from streamdetect.records import frames, json_records
@@ -9,6 +11,7 @@ from streamdetect.records.assembly import assemble, learn
 from streamdetect.records.batch import Batch
 from streamdetect.records.columns import MAX_UNPACKED_BYTES, Columns, quoted
 from streamdetect.records.delimited import DelimitedText
+from streamdetect.records.known import KnownFields, Row
 from streamdetect.records.roles import with_settings
 from streamdetect.records.schema import Schema
 from streamdetect.records.text import Recoder, as_utf8
@@ -30,37 +33,48 @@ class Decoder:
     def __init__(self, settings: StreamSettings, schema: Schema = Schema()) -> None:  # noqa: B008
         self.settings = settings
         self.schema = with_settings(schema, settings)
+        self._known = KnownFields(settings, self.schema)
 
     def body(self, data: bytes, content_type: str | None = None) -> tuple[Batch, "Decoder"]:
         """Read a JSON object or array, NDJSON, CSV or an Arrow IPC stream."""
-        return self._decode(self._split(bytes(data), (content_type or "").partition(";")[0].strip().lower()))
+        media_type = (content_type or "").partition(";")[0].strip().lower()
+        vague = media_type in _VAGUE_TYPES
+        if (vague or "json" in media_type) and (decoded := self._decode_known(self._known.rows_of_json(data))):
+            return decoded
+        if "arrow" in media_type or (vague and data.startswith(_ARROW_STARTS)):
+            from streamdetect.records import arrow
+
+            return self._decode(arrow.read_body(data, MAX_FIELDS, MAX_UNPACKED_BYTES))
+        if not vague and not any(word in media_type for word in ("json", "csv", "tab-separated", "tsv")):
+            message = f"cannot read Content-Type {quoted(media_type)}; send {_TYPES}"
+            raise InputError(message, "unsupported_media_type", status=415)
+        text = _as_text(data)
+        if "json" in media_type or (vague and json_records.starts_like_json(text)):
+            records = json_records.parse(text)
+            decoded = self._decode_known(self._known.rows_of_dicts(records))
+            return decoded or self._decode(json_records.to_columns(records, MAX_FIELDS))
+        return self._decode(self._split_csv(text, vague))
 
     def table(self, table: Any) -> tuple[Batch, "Decoder"]:
         """Read a NumPy array, a pandas or polars frame, an Arrow table, a list of dicts or one dict."""
+        if type(table) is np.ndarray and (batch := self._known.array_batch(table)) is not None:
+            return batch, self
+        if isinstance(table, list | dict):
+            rows = self._known.rows_of_dicts(table if isinstance(table, list) else [table])
+            if decoded := self._decode_known(rows):
+                return decoded
         return self._decode(frames.to_columns(table, self.settings.fields, MAX_FIELDS))
+
+    def _decode_known(self, rows: list[Row] | None) -> tuple[Batch, "Decoder"] | None:
+        if not rows or (values := self._known.values(rows)) is None:
+            return None
+        batch = self._known.batch(rows, values)
+        return self._decode(self._known.columns(rows, values)) if batch is None else (batch, self)
 
     def _decode(self, columns: Columns) -> tuple[Batch, "Decoder"]:
         schema = learn(self.schema, self.settings, columns, MAX_FIELDS)
         batch, schema = assemble(schema, self.settings, columns, keep_bad_times=False)
         return batch, self if schema == self.schema else Decoder(self.settings, schema)
-
-    def _split(self, data: bytes, media_type: str) -> Columns:
-        vague = media_type in _VAGUE_TYPES
-        if "arrow" in media_type or (vague and data.startswith(_ARROW_STARTS)):
-            from streamdetect.records import arrow
-
-            return arrow.read_body(data, MAX_FIELDS, MAX_UNPACKED_BYTES)
-        if not vague and not any(word in media_type for word in ("json", "csv", "tab-separated", "tsv")):
-            message = f"cannot read Content-Type {quoted(media_type)}; send {_TYPES}"
-            raise InputError(message, "unsupported_media_type", status=415)
-        if data.startswith(b"\x1f\x8b"):
-            raise InputError("the body is compressed; add Content-Encoding: gzip", "invalid_format", status=400)
-        text = Recoder()(b"".join(as_utf8([data])))
-        if not text or text.isspace():
-            raise InputError("the body is empty", "empty_body", status=400)
-        if "json" in media_type or (vague and json_records.starts_like_json(text)):
-            return json_records.to_columns(json_records.parse(text), MAX_FIELDS)
-        return self._split_csv(text, vague)
 
     def _split_csv(self, text: bytes, vague: bool) -> Columns:
         one_line = b"\n" not in text and b"\r" not in text
@@ -76,3 +90,12 @@ class Decoder:
         if headless and columns.length and self.schema.roles and self.schema.roles.keys().isdisjoint(columns.named):
             raise InputError("the CSV needs a header line, since this stream's fields have names", "invalid_csv")
         return columns
+
+
+def _as_text(data: bytes) -> bytes:
+    if data.startswith(b"\x1f\x8b"):
+        raise InputError("the body is compressed; add Content-Encoding: gzip", "invalid_format", status=400)
+    text = Recoder()(b"".join(as_utf8([bytes(data)])))
+    if not text or text.isspace():
+        raise InputError("the body is empty", "empty_body", status=400)
+    return text

@@ -46,18 +46,20 @@ def read_times(columns: list[Column], schema: Schema) -> tuple[Ints, Bools]:
     times, zoned = _read_column(columns[0], schema)
     if len(columns) > 1:
         times, zoned = _add_clock(times, zoned, columns[1], when_missing=NO_TIME)
-    return np.where((times != NO_TIME) & ((times < EARLIEST) | (times > LATEST)), UNREADABLE, times), zoned
+    if len(times) and (times.min() < EARLIEST or times.max() > LATEST):
+        times[(times != NO_TIME) & ((times < EARLIEST) | (times > LATEST))] = UNREADABLE
+    return times, zoned
 
 
 def read_time(value: Any, schema: Schema) -> tuple[int, bool]:
     """One value, as `read_times` reads it."""
     if isinstance(value, str):
         value = value.strip()
-        if not _DIGITS(value):
+        if value[4:5] == "-" or not _DIGITS(value):
             time = dates.read_text(value, schema.date_order or "dmy")
             return time or (NO_TIME if is_missing(value) else UNREADABLE, True)
         value = int(value) if value.lstrip("-").isdigit() else float(value.replace(",", "."))
-    if is_missing(value):
+    if value is None or value != value:
         return NO_TIME, True
     if isinstance(value, datetime):
         return dates.read_datetime(value)
@@ -76,7 +78,7 @@ def _read_number(number: float, schema: Schema) -> tuple[int, bool]:
         seconds = (number - _SPREADSHEET_1970) * 86_400
         # Spreadsheets save days to a few decimals, which misses the second by a little.
         return round(seconds) * SECOND if abs(seconds - round(seconds)) < 0.05 else round(seconds * 1e3) * 1000, False
-    if _may_be_digits_of_date(number) and number == int(number):
+    if (19e6 < number < 21e6 or 19e12 < number < 21e12) and number == int(number):  # 20240131, 20240131235959
         with suppress(ValueError):
             digits = str(int(number))
             return dates.read_datetime(datetime.fromisoformat(f"{digits[:8]}T{digits[8:] or '00'}"))
@@ -85,20 +87,18 @@ def _read_number(number: float, schema: Schema) -> tuple[int, bool]:
     return round(number * (SECOND if size < 1e11 else 1000 if size < 1e14 else 1)), True
 
 
-def _may_be_digits_of_date(number: Any) -> Any:
-    """Like 20240131 or 20240131235959."""
-    return ((number > 19e6) & (number < 21e6)) | ((number > 19e12) & (number < 21e12))
-
-
-def _read_column(column: Column, schema: Schema) -> tuple[Ints, Bools]:
+def with_plain_type(column: Column) -> Column:
+    """Times in ISO 8601 or since 1970 as one array of timestamps or numbers, where that is quicker to read."""
     if isinstance(column, list) and len(column) >= ARROW_PAYS_FROM:
         with suppress(TypeError, ValueError, OverflowError):
             if isinstance(column[0], str):
                 column = to_arrow_text(column)
             elif set(map(type, column)) in ({int}, {float}):
                 column = np.array(column, type(column[0]))
-    if is_arrow_text(column):
-        column = _typed(column)
+    return _typed(column) if is_arrow_text(column) else column
+
+
+def _read_column(column: Column, schema: Schema) -> tuple[Ints, Bools]:
     if is_arrow_text(column):
         return _read_arrow_text(column, schema)
     if is_arrow(column):
@@ -134,7 +134,8 @@ def _typed(texts: ArrowArray) -> ArrowArray:
     """Timestamps or integers if Arrow can read them all, as it can the usual forms of ISO 8601."""
     import pyarrow as pa
 
-    first = next((text for text in as_list(texts[:8]) if text), "")
+    first = texts[0].as_py() if len(texts) else ""
+    first = first or next((text for text in as_list(texts[:64]) if text), "")
     with suppress(pa.ArrowInvalid):
         if first.isdigit():
             return texts.cast("int64")
@@ -175,11 +176,12 @@ def _add_clock(days: Ints, zoned: Bools, clocks: Column, when_missing: int) -> t
     return times, zoned | (pairs[:, 1] != 0)
 
 
+def needs_date_order(text: str) -> bool:
+    return text[4:5] + text[7:8] != "--" and re.match(_ORDERLESS, text) is not None
+
+
 def find_date_order(name: str, column: Column) -> DateOrder | None:
     """Whether the day or the month comes first, or None if it makes no difference to these dates."""
-    if isinstance(column, list) and len(column) >= ARROW_PAYS_FROM:
-        with suppress(TypeError, ValueError):
-            column = to_arrow_text(column)
     if is_arrow_text(column):
         import pyarrow.compute as pc
 

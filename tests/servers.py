@@ -4,10 +4,12 @@ import json
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 import uuid
+from contextlib import closing
 
 import httpx
 
@@ -43,13 +45,20 @@ def run_cli(*arguments, **settings):
     return subprocess.run(command, capture_output=True, text=True, env=cli_environment(**settings), timeout=500)
 
 
+def query(server, statement, *parameters):
+    """Run SQL on the server's store, to see or to damage what it keeps."""
+    with closing(sqlite3.connect(server.data_dir / "store.sqlite")) as database, database:
+        return database.execute(statement, parameters).fetchall()
+
+
 class Server:
     """`settings` become STREAMDETECT_* variables. A restart keeps the port and the data folder."""
 
-    def __init__(self, folder, *arguments, **settings):
+    def __init__(self, folder, *arguments, environment=None, **settings):
         self.data_dir = folder / "data"
         self.log_file = folder / "server.log"
         self.settings = {"data_dir": self.data_dir, "port": free_port(), **settings}
+        self.environment = environment or {}
         self.arguments = [str(argument) for argument in arguments]
         self.url = f"http://127.0.0.1:{self.settings['port']}"
         self.http = httpx.Client(base_url=self.url, timeout=300, trust_env=False)
@@ -68,7 +77,8 @@ class Server:
         starts = self._starts()
         with self.log_file.open("a") as log:
             command = [sys.executable, "-m", "streamdetect", "serve", *self.arguments]
-            self.process = subprocess.Popen(command, stderr=log, env=cli_environment(**self.settings))
+            environment = cli_environment(**self.settings) | self.environment
+            self.process = subprocess.Popen(command, stderr=log, env=environment)
         wait_for(lambda: self.process.poll() is not None or self._starts() > starts, 400)
         assert self.process.poll() is None, self.log_file.read_text()
         return self

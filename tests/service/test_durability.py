@@ -1,10 +1,9 @@
 import resource
 import shutil
-import sqlite3
 import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import httpx
 import numpy as np
@@ -13,12 +12,7 @@ import pytest
 from streamdetect import InputError, Pipeline
 from tests.crashes import survive_kills
 from tests.samples import as_array, fleet, noise, opened, records, spiked
-from tests.servers import Server, run_cli, wait_for
-
-
-def query(server, statement, *parameters):
-    with closing(sqlite3.connect(server.data_dir / "store.sqlite")) as database, database:
-        return database.execute(statement, parameters).fetchall()
+from tests.servers import Server, query, run_cli, wait_for
 
 
 def assert_continues(server, stream, earlier, later, settings=None):

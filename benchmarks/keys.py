@@ -1,0 +1,44 @@
+"""A server with 100,000 resident keys: its memory, and how long a checkpoint holds up ingestion."""
+
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.library import keyed_table
+from benchmarks.measure import compare, heading
+from tests.servers import Server, query
+
+_KEYS = 100_000
+
+
+def main() -> None:
+    heading(f"A server with {_KEYS:,} one-field keys on `auto`, against the stated limits")
+    with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as server:
+        server.client.configure("s", {"key_field": "host", "silence_after": "1h"})
+        waits: list[float] = []
+        for seed in range(100):
+            server.client.post("s", keyed_table(_KEYS, 1_000_000, seed), batch_size=20_000)
+            # Single records, for as long as a checkpoint is under way or due.
+            deadline = time.monotonic() + 2
+            saved = _saved(server)
+            while saved < _KEYS and time.monotonic() < deadline:
+                for _ in range(50):
+                    began = time.perf_counter()
+                    server.http.post("/v1/streams/s/records", json={"host": "host-1", "value": 50}).raise_for_status()
+                    waits.append(time.perf_counter() - began)
+                if (before := saved) < (saved := _saved(server)):
+                    deadline = time.monotonic() + 2
+            if saved == _KEYS:
+                break
+        assert server.client.status("s")["keys_in_memory"] == saved == _KEYS
+        peak = Path(f"/proc/{server.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+        compare("Peak memory", int(peak) * 1024 / 1e9, 2, "GB", at_most=1)
+        compare("Slowest one-record POST during a checkpoint of all keys", max(waits) * 1e3, 100, "ms", at_most=1)
+
+
+def _saved(server: Server) -> int:
+    return query(server, "SELECT count(*) FROM snapshots")[0][0]
+
+
+if __name__ == "__main__":
+    main()

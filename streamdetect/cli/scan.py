@@ -43,7 +43,7 @@ def command(file: str, settings: "StreamSettings", output: str | None, as_json: 
             scored += any((scores.score == scores.score).any() for scores in result.scores.values())
             if result.alerts:
                 with above_progress():
-                    _print_alerts(result, batch, rows, settings.key_fields or batch.evident_key, as_json)
+                    _print_alerts(result, rows, as_json)
             if writer:
                 layout = batch.take(slice(0)) if layout is None else layout
                 writer.write(_score_columns(result, batch, rows, layout))
@@ -69,21 +69,19 @@ def _check_output(file: str, output: str | None) -> None:
         raise InputError("--output would overwrite the file that is being read")
 
 
-def _print_alerts(result: "Result", batch: "Batch", rows: "Ints", key: tuple[str, ...], as_json: bool) -> None:
+def _print_alerts(result: "Result", rows: "Ints", as_json: bool) -> None:
     """Each alert with the row that raised it, and that row's identifiers and other text."""
     from streamdetect.cli.printing import print_alert
 
     for alert in result.alerts:
-        at = alert["seq"] - result.first_seq
-        labels = {name: label for name, text in batch.texts.items() if name not in key and (label := text.at(at))}
+        row = int(rows[alert["seq"] - result.first_seq])
         if as_json:
-            shown = {**alert, "row": int(rows[at]), "labels": labels}
+            shown = {**alert, "row": row}
         else:
-            context = [f"row {rows[at]}"] * bool(alert["time"]) + [
-                f"{name}={text[:40]}" for name, text in labels.items()
-            ]
+            context = [f"row {row}"] if alert["time"] else []
+            context += [f"{name}={text[:40]}" for name, text in alert["labels"].items()]
             message = "; ".join(filter(None, [alert["message"], ", ".join(context[:5])]))
-            shown = {**alert, "time": alert["time"] or f"row {rows[at]:<8}", "message": message}
+            shown = {**alert, "time": alert["time"] or f"row {row:<8}", "message": message}
         print_alert(cast("Alert", shown), as_json)
 
 

@@ -1,5 +1,6 @@
 """Arrow data as columns."""
 
+import re
 import struct
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -41,8 +42,7 @@ def refusing_damage(format_name: str) -> Iterator[None]:
 
 def read_body(data: bytes, max_fields: int, max_bytes: int) -> Columns:
     with refusing_damage("Arrow IPC"):
-        # The file format is a stream between a mark and a footer.
-        stream = pa.py_buffer(data)[max(data.find(b"\xff" * 4, 0, 128), 0) if data.startswith(_FILE_START) else 0 :]
+        stream = pa.py_buffer(_stream_in_file(data) if data.startswith(_FILE_START) else data)
         _check_unpacked_size(stream, max_bytes)
         table = pa.ipc.open_stream(stream).read_all()
         columns = _validated(table, max_fields)
@@ -51,6 +51,13 @@ def read_body(data: bytes, max_fields: int, max_bytes: int) -> Columns:
             columns.roles, columns.evident_key = declared.roles, declared.evident_key
             columns.strays = [s for s in declared.strays if 0 <= s.row < columns.length and s.field in columns.named]
         return columns
+
+
+def _stream_in_file(data: bytes) -> bytes:
+    """The file format is a stream between a mark and a footer, except that polars leaves the schema unframed."""
+    first = re.match(rb"(?s)(?:.{8})+?(?=\xff{4})", data[: 2**24])
+    schema, rest = (data[8 : first.end()], data[first.end() :]) if first else (b"", b"")
+    return b"\xff" * 4 + struct.pack("<i", len(schema)) + schema + rest if any(schema) else rest
 
 
 def ipc_chunks(

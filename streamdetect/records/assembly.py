@@ -71,6 +71,8 @@ def assemble(
     for name in schema.fields("text"):
         if name in columns.named:
             batch.texts[name] = read_text(name, columns.named[name], is_key=name in key)
+        else:
+            batch.texts[name] = Text(np.full(len(batch), NO_TEXT), [])
     if schema.time_field:
         schema = add_times(batch, schema, settings, columns, keep_bad_times=keep_bad_times)
     batch.strays.sort()

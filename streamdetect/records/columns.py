@@ -22,8 +22,6 @@ ArrowArray = Any
 
 MISSING_WORDS = ("", "?", "NA", "N/A", "NaN", "null", "#N/A", "-", "--", "None", "<NA>", "NaT", r"\N")
 _MISSING = frozenset(word.lower() for word in MISSING_WORDS)
-MAX_TABLE_FIELDS = 200_000
-MAX_UNPACKED_BYTES = 2**30
 ARROW_PAYS_FROM = 40  # values in a column; below this, a call into Arrow costs more than it saves
 
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from streamdetect.errors import InputError
-from streamdetect.limits import MAX_FIELDS
+from streamdetect.limits import MAX_FIELDS, MAX_UNPACKED_BYTES
 from streamdetect.records import frames, json_records
 from streamdetect.records.assembly import assemble, learn
 from streamdetect.records.batch import Batch
-from streamdetect.records.columns import MAX_UNPACKED_BYTES, Columns, quoted
+from streamdetect.records.columns import Columns, quoted
 from streamdetect.records.delimited import DelimitedText
 from streamdetect.records.known import KnownFields, Row
 from streamdetect.records.roles import with_settings

@@ -65,8 +65,6 @@ def find_layout(block: bytes, known: Collection[str], max_fields: int) -> Layout
         if len(cells) > 1 and all(cell in known for cell in cells):
             return Layout(separator, field_names(cells), 1, cells)
     text = block[: block.find(b"\n", max(_SAMPLE_BYTES, 12 * len(first_line))) + 1 or None].decode()
-    if "\0" in text:
-        raise InputError("this is neither text nor a known binary format", "invalid_format", status=400)
     told = re.match(r'"?sep=([^\w\s"]|\t)"?[,;]*\r?\n', text[:20], re.ASCII)
     separator = told[1] if told and told[1].isascii() else _find_separator(text)
     rows = _sample(text, separator)[bool(told) :]
@@ -195,6 +193,8 @@ def _pick_header(
 
     header = max(wordy, key=merit)
     below = [row for row in wordy if row.start == header.end]
+    if below and not padded(header)[0] and padded(below[0])[0]:  # it has a name, as a matrix's row of classes does
+        return header, []
     # Under a lone measurement, a word is more likely a stray than a unit.
     if below and (typed_columns > 1 or any(cell.startswith(("(", "[")) for cell in padded(below[0]))):
         return header, below

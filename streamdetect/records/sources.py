@@ -35,7 +35,7 @@ _ZIP, _PARQUET, _ARROW_FILE, _ARROW_STREAM, _OLD_EXCEL = (
     b"\xd0\xcf\x11\xe0",
 )
 BINARY_STARTS = (*_COMPRESSIONS, _ZIP, _PARQUET, _ARROW_FILE, _ARROW_STREAM, _OLD_EXCEL)
-_DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
+_DAMAGE = (zipfile.BadZipFile, OSError, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
 _NOT_DATA = re.compile(r"(^|/)(\.|__MACOSX/|readme|licen[sc]e)|/$|\.(md|pdf|html|names)$", re.IGNORECASE)
 
 
@@ -59,7 +59,9 @@ class Source:
                     self.position = file.tell()
                     yield columns
             except _DAMAGE as error:
-                raise InputError(f"the file cannot be unpacked: {error}", "invalid_format", status=400) from None
+                raise InputError(
+                    f"the file cannot be read or unpacked: {error}", "invalid_format", status=400
+                ) from None
 
     def chunks_of_text(self, pieces: Iterable[bytes]) -> Iterator[Columns]:
         """The records in text that arrives bit by bit."""

@@ -6,10 +6,11 @@ import numpy as np
 
 from streamdetect.arrays import Ints
 from streamdetect.errors import InputError
+from streamdetect.limits import MAX_TABLE_FIELDS
 from streamdetect.records import names as naming
 from streamdetect.records.assembly import read_text
 from streamdetect.records.batch import NO_TEXT, Batch, Stray, Text, concatenate
-from streamdetect.records.columns import MAX_TABLE_FIELDS, check_size, field_names, is_missing, listed, quoted
+from streamdetect.records.columns import check_size, field_names, is_missing, listed, quoted
 from streamdetect.records.files import Location, open_records
 from streamdetect.records.schema import Role, Schema
 from streamdetect.settings import StreamSettings

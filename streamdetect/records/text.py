@@ -8,6 +8,7 @@ from itertools import chain
 from streamdetect.errors import InputError
 
 _MAX_LINE_BYTES = 256 * 2**20
+_NOT_TEXT = "this is neither text nor a known binary format"
 _QUOTED_CELL = re.compile(rb'(?<![^,;\t|\n ])"(?:[^"]++|"")*+(")?')
 
 
@@ -21,6 +22,8 @@ def as_utf8(pieces: Iterable[bytes]) -> Iterator[bytes]:
         encoding = "utf-16"
     elif first[1:4:2] == b"\0\0" or first[:4:2] == b"\0\0":
         encoding = "utf-16-le" if first[0] else "utf-16-be"
+    elif b"\0" in first[:1024]:
+        raise InputError(_NOT_TEXT, "invalid_format", status=400)
     else:
         yield first.removeprefix(codecs.BOM_UTF8)
         yield from pieces
@@ -28,7 +31,7 @@ def as_utf8(pieces: Iterable[bytes]) -> Iterator[bytes]:
     try:
         yield from map(str.encode, codecs.iterdecode(chain([first], pieces), encoding))
     except UnicodeError:
-        raise InputError("this is neither text nor a known binary format", "invalid_format", status=400) from None
+        raise InputError(_NOT_TEXT, "invalid_format", status=400) from None
 
 
 class Recoder:

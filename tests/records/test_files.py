@@ -175,7 +175,7 @@ def test_a_shuffled_file_is_sorted_through_many_runs(read, monkeypatch):
         ("a,b\n", "no records"),
         (csv_of(RECORDS) + "2024-02-01,1,2,3\n", "row 121: it has 4 cells"),
         ("\n".join(map(json.dumps, RECORDS)) + '\n{"ts": ', "line 121"),
-        (gzip.compress(csv_of(RECORDS).encode())[:-20], "cannot be unpacked"),
+        (gzip.compress(csv_of(RECORDS).encode())[:-20], "cannot be read or unpacked"),
         (gzip.compress(b"1\n" * 10**6), "unpacks to more than"),
         (zipped(a="x\n1\n", b="x\n2\n"), "one data file"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0", "neither text"),

@@ -84,7 +84,8 @@ class Ellipsoid:
         pull = (along / self.deviations**2) @ self.axes.T + (scaled - along @ self.axes.T) / self.rest**2
         terms = np.maximum(scaled * pull, 0)
         blamed = terms >= np.minimum(LEAST_SHARE * terms.sum(axis=1), terms.max(axis=1))[:, None]
-        return Blame(terms, self.fill(np.where(blamed, np.nan, values)))
+        expected = self.fill(np.where(blamed, np.nan, values))
+        return Blame(terms, np.where(np.abs(expected) < FLAT**2 * self.scaling.spread, 0, expected))
 
     @cached_property
     def _precision(self) -> Floats:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from streamdetect.analysis.filters import Filter
 from streamdetect.analysis.ranking import Ranking
-from streamdetect.analysis.selection import default_method, matching_rows, naming_fields, select, with_chosen_numbers
+from streamdetect.analysis.selection import default_method, naming_fields, select, with_chosen_numbers
 from streamdetect.analysis.table import Table, Verdict
+from streamdetect.arrays import Ints
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_TABLE_FIELDS
 from streamdetect.records import frames
@@ -39,16 +41,20 @@ def outliers(
 
 def analyse(batch: Batch, options: AnalysisOptions, reference: Batch | None = None, zone: tzinfo = UTC) -> Ranking:
     """Rank the rows of a batch. `zone` is that of `since` and `until` when they have none."""
+    if reference is not None or options.reference_where:
+        reference, _ = Filter(options.reference_where).apply(batch if reference is None else reference, "reference")
+    return rank_filtered(*Filter.of(options, zone).apply(batch, "table"), reference, options)
+
+
+def rank_filtered(batch: Batch, places: Ints, reference: Batch | None, options: AnalysisOptions) -> Ranking:
+    """Rank rows that have passed the filters already. `places` has where each was before, from 0."""
     batch = with_chosen_numbers(batch, options)
     if reference is not None:
         reference = with_chosen_numbers(reference, options)
-    elif options.reference_where:
-        reference = batch
-    rows = matching_rows(batch, options.where, options.since, options.until, zone)
     names = naming_fields(batch, options)
-    method = options.method or default_method(batch, options, reference is not None)
+    method = options.method or default_method(batch, reference, options)
     _check_options(method, options, reference is not None)
-    table = select(batch, rows, reference, method, options)
+    table = select(batch, places, reference, method, options)
     rank: Callable[[Table, AnalysisOptions], Verdict] = import_module(f"{__package__}.{method}").rank
     verdict = rank(table, options)
 
@@ -60,7 +66,7 @@ def analyse(batch: Batch, options: AnalysisOptions, reference: Batch | None = No
             f"{outlier.mean():.0%} of the rows are flagged, so they may be of several kinds. "
             "Filter to one kind, or try lof."
         )
-    return Ranking(method, table, verdict, threshold, outlier, batch, names)
+    return Ranking(method, table, verdict, threshold, outlier, batch, places, names)
 
 
 def _decoded(table: Any, settings: StreamSettings) -> Batch:

@@ -6,7 +6,7 @@ from typing import Any, NotRequired
 import numpy as np
 from typing_extensions import TypedDict
 
-from streamdetect.analysis.selection import value_at
+from streamdetect.analysis.columns import value_at
 from streamdetect.analysis.table import LEAST_SHARE, Blame, Table, Verdict, blocks
 from streamdetect.arrays import Bools, Floats, Ints
 from streamdetect.records.batch import NO_TIME, Batch
@@ -55,11 +55,12 @@ class Ranking:
         threshold: float,
         outlier: Bools,
         batch: Batch,
+        places: Ints,
         naming_fields: tuple[str, ...],
     ) -> None:
         self.method = method
         self.fields = table.fields
-        self.index = table.rows
+        self.index = places[table.rows]
         self.values = table.values
         self.notes = table.notes
         self.score = verdict.score
@@ -69,6 +70,7 @@ class Ranking:
         self.outlier = outlier
         self._verdict = verdict
         self._batch = batch
+        self._in_batch = table.rows
         self._naming_fields = naming_fields
 
     def __len__(self) -> int:
@@ -117,9 +119,9 @@ class Ranking:
         }
 
     def _row(self, position: int, blame: Blame, place: int, leading: list[int]) -> Row:
-        index = int(self.index[position])
+        index = int(self._in_batch[position])
         row = Row(
-            row=index + 1,
+            row=int(self.index[position]) + 1,
             score=float(self.score[position]),
             outlier=bool(self.outlier[position]),
             name=self._name(index),

@@ -1,6 +1,7 @@
 """`streamdetect outliers`: a file's rows ranked by a whole-table method."""
 
 import sys
+import textwrap
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from streamdetect.settings import StreamSettings
 
 _TOP = 20
-_MOST_CLIQUES = 12
 _FROM_READING = ("fields", "name_field")  # `--fields` and `--id`, which every command that reads a table has
 _METAVARS = {
     "A,B": ("exclude", "novel", "groups"),
@@ -156,8 +156,7 @@ def _explanation(summary: Mapping[str, Any]) -> Iterable[str]:
     if details:
         yield "Fit: " + ", ".join(f"{name.replace('_', ' ')} {_figure(value)}" for name, value in details.items()) + "."
     if linked := [" + ".join(clique) for clique in cliques or () if len(clique) > 1]:
-        more = f"; and {len(linked) - _MOST_CLIQUES:,} more" if len(linked) > _MOST_CLIQUES else ""
-        yield f"The graph's cliques: {'; '.join(linked[:_MOST_CLIQUES])}{more}."
+        yield from textwrap.wrap(f"The graph's cliques: {'; '.join(linked)}.", 120, subsequent_indent="  ")
     yield from summary["notes"]
     if curve:
         yield ""

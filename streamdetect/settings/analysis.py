@@ -60,9 +60,16 @@ def _split(given: object) -> object:
     return [name.strip() for name in given.split(",")] if isinstance(given, str) else given
 
 
+def _not_a_bare_date(given: object) -> object:
+    if isinstance(given, str) and re.fullmatch(r"\d{4}|\d{8}", given):  # or it would count as seconds since 1970
+        raise ValueError(f"write a time like 2026-03-01 or 2026-03-01T10:00, not {given!r}")
+    return given
+
+
+Time = Annotated[datetime, BeforeValidator(_not_a_bare_date)]
 Names = Annotated[tuple[Name, ...], Field(min_length=1), BeforeValidator(_split)]
-Filter = Annotated[str, Field(max_length=4_096), AfterValidator(_checked)]
-Filters = Annotated[tuple[Filter, ...], Field(max_length=100), BeforeValidator(_listed)]
+_Filter = Annotated[str, Field(max_length=4_096), AfterValidator(_checked)]
+Filters = Annotated[tuple[_Filter, ...], Field(max_length=100), BeforeValidator(_listed)]
 
 
 class AnalysisOptions(Model):
@@ -73,8 +80,8 @@ class AnalysisOptions(Model):
     exclude: Names | None = Field(None, description="Fields to leave out, separated by commas.")
     name_field: Name | None = Field(None, description="The field that names a row. By default an identifier or key.")
     where: Filters = Field((), description="Keep the rows that match, like host=web-1 or cpu>90. Repeatable.")
-    since: datetime | None = Field(None, description="Keep the rows from this time on.")
-    until: datetime | None = Field(None, description="Keep the rows before this time.")
+    since: Time | None = Field(None, description="Keep the rows from this time on.")
+    until: Time | None = Field(None, description="Keep the rows before this time.")
     threshold: float | None = Field(None, description="Flag the scores above this, in place of the method's own cut.")
     level: float | None = Field(None, ge=1e-12, le=0.5, description="The significance level of the method's test.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds every sample and simulation.")

@@ -1,7 +1,10 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 
 from streamdetect.analysis import outliers
+from streamdetect.settings.analysis import Method
 from tests.servers import unique_name
 
 
@@ -29,14 +32,15 @@ def posted(server):
     return name, table, settings
 
 
-@pytest.mark.parametrize("method", ["mahalanobis", "mve", "lof", "distance", "grubbs", "robust_z", "angles", "birch"])
+@pytest.mark.parametrize("method", [method for method in get_args(Method) if method not in ("ocsvm", "molic")])
 def test_the_route_ranks_the_streams_fields_as_the_library_does(server, posted, method):
     name, table, settings = posted
     reply = server.client.outliers(name, method=method, top=5)
     expected = outliers(table, method, settings=settings, fields="x,y")
     assert [row.pop("seq") + 1 for row in reply["outliers"]] == [row["row"] for row in expected.top(5)]
     assert reply == expected.summary() | {"outliers": expected.top(5)}
-    assert (reply["outliers"][0]["row"], reply["outliers"][0]["name"]) == (131, "a")
+    if method != "projections":  # which is blind to how far out a value is
+        assert (reply["outliers"][0]["row"], reply["outliers"][0]["name"]) == (131, "a")
 
 
 def test_fields_and_filters_with_times_in_the_streams_zone(server, posted):
@@ -59,6 +63,33 @@ def test_another_stream_is_the_reference(server, posted, stream):
     assert reply["details"]["false_alarm_rate"] <= 0.05
 
 
+def test_part_of_the_stream_is_the_reference(server, posted):
+    name, table, settings = posted
+    options = {"where": "unit=a", "reference_where": "unit=b", "fields": "x,y"}
+    reply = server.client.outliers(name, top=1, **options)
+    assert reply["outliers"] == [{"seq": 130, **outliers(table, settings=settings, **options).top(1)[0]}]
+
+
+def test_molic_is_the_default_for_a_stream_of_categories(server, stream):
+    table = [{"service": "web", "protocol": "tcp"}, {"service": "dns", "protocol": "udp"}] * 100
+    table[77] = {"service": "dns", "protocol": "tcp"}
+    server.http.post(f"/v1/streams/{stream}/records", json=table).raise_for_status()
+    reply = server.client.outliers(stream, flagged=True)
+    assert (reply["method"], reply["details"]["cliques"]) == ("molic", [["protocol", "service"]])
+    assert [(row["seq"], row["cliques"][0]["values"]) for row in reply["outliers"]] == [(77, table[77])]
+
+
+def test_from_seq_keeps_the_streams_numbers(server, posted):
+    reply = server.client.outliers(posted[0], from_seq=120, top=1)
+    assert (reply["analysed"], reply["outliers"][0]["seq"]) == (120, 130)
+
+
+def test_a_field_that_began_with_a_word_is_analysed(server, stream):
+    for body in ({"x": 0, "y": "starting"}, [{"x": row["x"], "y": row["y"]} for row in records(50)]):
+        server.http.post(f"/v1/streams/{stream}/records", json=body).raise_for_status()
+    assert server.client.outliers(stream)["fields"] == ["x", "y"]
+
+
 @pytest.mark.parametrize(
     ("query", "status", "field"),
     [
@@ -66,6 +97,8 @@ def test_another_stream_is_the_reference(server, posted, stream):
         ("top=0", 422, "top"),
         ("metod=lof", 422, "metod"),
         ("fields=w", 422, "w"),
+        ("where=w=1", 422, "w"),
+        ("since=2030-01-01", 422, None),
         ("method=ocsvm", 422, "reference"),
         ("reference=nowhere", 404, None),
     ],

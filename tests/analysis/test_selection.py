@@ -115,3 +115,14 @@ def test_the_top_is_the_start_of_the_whole_ranking(metrics):
 def test_a_refusal_says_what_to_do(metrics, options, message):
     with pytest.raises(InputError, match=message):
         outliers(metrics, **options)
+
+
+def test_a_few_new_rows_that_all_differ_are_not_taken_for_identifiers():
+    known = pd.DataFrame({"service": ["web", "dns", "mail"] * 40, "protocol": ["tcp", "udp", "tcp"] * 40})
+    new = pd.DataFrame({"service": ["web", "dns", "mail"], "protocol": ["tcp", "udp", "udp"]})
+    assert outliers(new, reference=known).flagged == [3]
+
+
+def test_a_year_alone_is_not_read_as_seconds_since_1970(metrics):
+    with pytest.raises(InputError, match="write a time like"):
+        outliers(metrics, since="2027")

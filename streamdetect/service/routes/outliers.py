@@ -4,14 +4,16 @@ import asyncio
 from dataclasses import replace
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field, field_validator
 
-from streamdetect.analysis import Row, analyse
-from streamdetect.records.batch import Batch
+from streamdetect.analysis import Row
+from streamdetect.analysis.entry import rank_filtered
+from streamdetect.analysis.filters import Filter
+from streamdetect.service.engine import Engine
+from streamdetect.service.history import read_history
 from streamdetect.service.requests import TheService, TheStream, gives
 from streamdetect.service.responses import json_response
-from streamdetect.settings import StreamSettings
 from streamdetect.settings.analysis import AnalysisOptions
 from streamdetect.settings.base import Name
 
@@ -21,6 +23,7 @@ router = APIRouter(prefix="/v1/streams/{name}", tags=["outliers"])
 class OutliersQuery(AnalysisOptions):
     top: int = Field(20, ge=1, le=10_000, description="How many records to list.")
     flagged: bool = Field(False, description="List the outliers only.")
+    from_seq: int = Field(0, ge=0, lt=2**63, description="Keep the records from this one on.")
     reference: Name | None = Field(None, description="A stream of normal records to learn from, for ocsvm and molic.")
 
     @field_validator("fields", "exclude", "novel", mode="before")
@@ -45,25 +48,28 @@ class Ranked(BaseModel):
 
 
 @router.get("/outliers", responses=gives(Ranked))
-async def get_outliers(stream: TheStream, service: TheService, query: Annotated[OutliersQuery, Query()]) -> Response:
-    """Rank the stored records against all of them, or against those of another stream."""
-    settings = stream.engine.definition.settings
-    other = None if query.reference is None else service.stream(query.reference)
-    async with service.heavy_work:
-        first_seq, batch = await stream.history()
-        reference = None if other is None else (await other.history())[1]
-        return await asyncio.to_thread(_ranked, batch, first_seq, reference, settings, query)
-
-
-def _ranked(
-    batch: Batch, first_seq: int, reference: Batch | None, settings: StreamSettings, query: OutliersQuery
+async def get_outliers(
+    request: Request, stream: TheStream, service: TheService, query: Annotated[OutliersQuery, Query()]
 ) -> Response:
+    """Rank the stored records against all of them, or against those of another stream."""
+    normal = stream if query.reference is None else service.stream(query.reference)
+    async with service.heavy_work:
+        if await request.is_disconnected():  # or the retries of an impatient client would pile up
+            return Response(status_code=499)
+        return await asyncio.to_thread(_ranked, stream.engine, normal.engine, query)
+
+
+def _ranked(engine: Engine, normal: Engine, query: OutliersQuery) -> Response:
+    settings, schema = engine.definition.settings, engine.definition.schema
+    batch, seqs = read_history(engine.log, schema, Filter.of(query, settings.zone), query.from_seq)
+    reference = None
+    if query.reference or query.reference_where:
+        reference, _ = read_history(normal.log, normal.definition.schema, Filter(query.reference_where))
     if not (query.fields or query.groups or query.method == "molic"):
         scored = tuple(name for name in settings.fields or () if name in batch.fields)
         query = query.model_copy(update={"fields": scored or None})
     key = settings.key_fields or batch.evident_key
-    ranking = analyse(replace(batch, evident_key=key), query, reference, settings.zone)
+    ranking = rank_filtered(replace(batch, evident_key=key), seqs, reference, query)
     summary = ranking.summary()
     rows = ranking.rows(min(query.top, summary["flagged"]) if query.flagged else query.top)
-    listed = [{"seq": first_seq + row["row"] - 1, **row, "row": first_seq + row["row"]} for row in rows]
-    return json_response(summary | {"outliers": listed})
+    return json_response(summary | {"outliers": [{"seq": row["row"] - 1, **row} for row in rows]})

@@ -1,7 +1,9 @@
 """A stream's stored records as one batch for Global Analysis, within a bound on memory."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,39 +12,48 @@ from streamdetect.arrays import Ints
 from streamdetect.errors import InputError
 from streamdetect.records.batch import Batch, Text, concatenate
 from streamdetect.records.schema import Schema
-from streamdetect.store.log import Log
+from streamdetect.store.log import Extent, Log, Stored
 
-MOST_BYTES = 256 * 2**20
+_MOST_BYTES = 256 * 2**20
+_STEP_VALUES = 2**19
 
 
-def read_history(
-    log: Log, schema: Schema, wanted: Filter, from_seq: int = 0, most_bytes: int = MOST_BYTES
-) -> tuple[Batch, Ints]:
-    """The records that pass the filter, and the seq of each. Ingestion goes on meanwhile."""
-    if not (end := log.boundary()):
+class History(NamedTuple):
+    records: Batch
+    seqs: Ints
+    whole: bool  # false if older records would have passed too, but did not fit
+
+
+def read_history(log: Log, schema: Schema, wanted: Filter, from_seq: int = 0, most_bytes: int = _MOST_BYTES) -> History:
+    """The newest records that pass the filter and fit in `most_bytes`. Ingestion goes on meanwhile."""
+    if not (extents := log.extents()):
         raise InputError("the stream has no records yet", "no_records", status=409)
     blank = _blank(schema)
     wanted.rows(blank)  # refuses a bad filter before anything is read
-    begin, end = _span(log, wanted, from_seq, end)
-    parts, seqs, held = [], [], 0
-    for first_seq, page, _ in log.read(begin, end):
+    begin, end = _span(extents, wanted)
+    step = max(1, _STEP_VALUES // (len(schema.roles) + 1))
+    parts: list[Batch] = []
+    seqs, room = [], most_bytes
+    for first_seq, page, _ in _newest_first(log, max(begin, from_seq), end, step):
         # A numeric field was text for as long as it had held only a word.
         page = replace(page, texts={name: text for name, text in page.texts.items() if name not in blank.fields})
         rows = wanted.rows(page if wanted == Filter() else concatenate([page, blank]))
         if not len(rows):
             continue
-        parts.append(page if len(rows) == len(page) else page.take(rows))
+        part = page if len(rows) == len(page) else page.take(rows)
+        room -= _bytes(part, len(schema.roles))
+        if room < 0 and parts:
+            break
+        parts.append(part)
         seqs.append(first_seq + rows)
-        held += _bytes(parts[-1], len(schema.roles))
-        if held > most_bytes:
-            raise InputError(
-                f"an analysis holds up to {most_bytes / 2**20:g} MiB of records, about {sum(map(len, seqs)):,} of "
-                "these; choose fewer with since, until, where, from_seq or, for a reference, reference_where",
-                "too_large",
-            )
     if not parts:
         raise InputError("none of the stored records passes the filters")
-    return concatenate([blank, *parts]), np.concatenate(seqs)
+    return History(concatenate([blank, *parts[::-1]]), np.concatenate(seqs[::-1]), whole=room >= 0)
+
+
+def _newest_first(log: Log, begin: int, end: int, step: int) -> Iterator[Stored]:
+    for stop in range(end, begin, -step):
+        yield from reversed(list(log.read(max(begin, stop - step), stop)))
 
 
 def _blank(schema: Schema) -> Batch:
@@ -52,21 +63,13 @@ def _blank(schema: Schema) -> Batch:
     return Batch(fields, np.empty((0, len(fields))), none if schema.time_field else None, texts)
 
 
-def _span(log: Log, wanted: Filter, begin: int, end: int) -> tuple[int, int]:
-    """The seqs, narrowed to the stored batches that overlap the range of time."""
-    if wanted.since is None and wanted.until is None:
-        return begin, end
-    overlapping = [
-        extent
-        for extent in log.extents()
-        if extent.earliest is not None
-        and extent.latest is not None
-        and (wanted.since is None or extent.latest >= wanted.since)
-        and (wanted.until is None or extent.earliest < wanted.until)
-    ]
-    if not overlapping:
-        return end, end
-    return max(begin, overlapping[0].first_seq), min(end, overlapping[-1].first_seq + overlapping[-1].length)
+def _span(extents: list[Extent], wanted: Filter) -> tuple[int, int]:
+    """The seqs from the first to the last of the stored batches that overlap the range of time."""
+    if wanted.since is not None:
+        extents = [extent for extent in extents if extent.latest is not None and extent.latest >= wanted.since]
+    if wanted.until is not None:
+        extents = [extent for extent in extents if extent.earliest is not None and extent.earliest < wanted.until]
+    return (extents[0].first_seq, extents[-1].first_seq + extents[-1].length) if extents else (0, 0)
 
 
 def _bytes(batch: Batch, fields: int) -> int:

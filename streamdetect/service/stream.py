@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from streamdetect.errors import InputError
 from streamdetect.pipeline import Pipeline
 from streamdetect.pipeline.labels import key_count_bound
-from streamdetect.records.batch import Batch, concatenate
+from streamdetect.records.batch import Batch
 from streamdetect.records.decoder import Decoder
 from streamdetect.service import metrics
 from streamdetect.service.engine import Engine
@@ -91,17 +91,6 @@ class Stream:
     async def delete(self) -> None:
         await self.run(self.engine.delete)
         self._renew_decoder()
-
-    async def history(self) -> tuple[int, Batch]:
-        """The seq of the oldest stored record, and all stored records. Ingestion goes on meanwhile."""
-
-        def read() -> tuple[int, Batch]:
-            stored = list(self.engine.log.read(end=self.engine.log.boundary()))
-            if not stored:
-                raise InputError("the stream has no records yet", "no_records", status=409)
-            return stored[0].first_seq, concatenate([part.records for part in stored])
-
-        return await asyncio.to_thread(read)
 
     async def status(self) -> dict[str, Any]:
         """The models' status. If a long job holds the stream, the last one known, marked `busy`."""

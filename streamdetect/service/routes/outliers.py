@@ -61,15 +61,24 @@ async def get_outliers(
 
 def _ranked(engine: Engine, normal: Engine, query: OutliersQuery) -> Response:
     settings, schema = engine.definition.settings, engine.definition.schema
-    batch, seqs = read_history(engine.log, schema, Filter.of(query, settings.zone), query.from_seq)
-    reference = None
+    batch, seqs, whole = read_history(engine.log, schema, Filter.of(query, settings.zone), query.from_seq)
+    reference, whole_reference = None, True
     if query.reference or query.reference_where:
-        reference, _ = read_history(normal.log, normal.definition.schema, Filter(query.reference_where))
+        reference, _, whole_reference = read_history(
+            normal.log, normal.definition.schema, Filter(query.reference_where)
+        )
     if not (query.fields or query.groups or query.method == "molic"):
         scored = tuple(name for name in settings.fields or () if name in batch.fields)
         query = query.model_copy(update={"fields": scored or None})
     key = settings.key_fields or batch.evident_key
     ranking = rank_filtered(replace(batch, evident_key=key), seqs, reference, query)
+    if not whole:
+        ranking.notes.append(
+            f"To bound memory, only the {len(seqs):,} newest records are ranked, from seq {seqs[0]:,}. "
+            "Reach older ones with until or where."
+        )
+    if not whole_reference:
+        ranking.notes.append("To bound memory, only the newest records of the reference are used.")
     summary = ranking.summary()
     rows = ranking.rows(min(query.top, summary["flagged"]) if query.flagged else query.top)
     return json_response(summary | {"outliers": [{"seq": row["row"] - 1, **row} for row in rows]})

@@ -153,21 +153,26 @@ def speed(rows=100_000):
 
 
 def growth(rows=20_000):
-    values = household_values().dropna().sample(10 * rows + 2_000, random_state=0).to_numpy()
-    heading(f"{10 * rows:,} household rows against {rows:,}")
-    for method in get_args(Method):
+    def cpu_seconds(method, count):
         options = {"reference": values[-2_000:]} if method == "ocsvm" else {}
-        small, large = (
-            seconds(lambda count=count: outliers(values[:count], method, **options).top(), repeats=2)  # noqa: B023
-            for count in (rows, 10 * rows)
-        )
-        compare(method, large, small, "s", at_most=15)
+        start = time.process_time()
+        outliers(values[:count], method, **options).top()
+        return time.process_time() - start
+
+    values = household_values().dropna().sample(10 * rows + 2_000, random_state=0).to_numpy()
+    heading(f"CPU time on {10 * rows:,} household rows against {rows:,}")
+    for method in get_args(Method):
+        small = min(cpu_seconds(method, rows) for _ in range(2))  # the first run imports the method
+        compare(method, cpu_seconds(method, 10 * rows), small, "s", at_most=15)
 
 
-PARTS = {part.__name__: part for part in (robust, molic, ocsvm, lecture, scopes, speed, growth)}
+def main(names=()):
+    parts = {part.__name__: part for part in (robust, molic, ocsvm, lecture, scopes, speed, growth)}
+    if unknown := set(names) - parts.keys():
+        sys.exit(f"There is no part {min(unknown)!r}; choose from {', '.join(parts)}.")
+    for name in names or parts:
+        parts[name]()
+
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - PARTS.keys():
-        sys.exit(f"There is no part {min(unknown)!r}; choose from {', '.join(PARTS)}.")
-    for part in sys.argv[1:] or PARTS:
-        PARTS[part]()
+    main(sys.argv[1:])

@@ -21,6 +21,7 @@ MOST_NEIGHBOURS = 10_000_000  # rows times neighbours
 _MOST_TERMS = 20_000_000_000  # rows times members times fields, without a tree
 _TREE_TERMS = 8  # what a member costs in a tree at worst, in those terms
 _FEWEST_MEMBERS = 1_000
+_RESOLUTION = 1e-4
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,8 @@ class Cloud:
 
     def nearest(self, rows: Ints, count: int) -> Iterator[tuple[slice, Floats, Ints]]:
         """A block of `rows` at a time: the distances to their nearest other members, ascending, and which those are."""
-        width = self.points.shape[1]
-        for block in blocks(len(rows), count * width if self._tree else len(self.members)):
-            points = self.points[rows[block]]
-            if self._tree:
-                distances, found = self._tree.query(points, count + 1)
-            else:
-                everything = cdist(points, self.members)
-                found = np.argpartition(everything, count, axis=1)[:, : count + 1]
-                found = np.take_along_axis(found, np.argsort(np.take_along_axis(everything, found, 1), axis=1), 1)
-                distances = np.take_along_axis(everything, found, axis=1)
+        for block in blocks(len(rows), count * self.points.shape[1]):
+            distances, found = self._search.query(self.points[rows[block]], count + 1)
             dropped = found == self.own[rows[block], None]
             dropped[:, -1] |= ~dropped.any(axis=1)
             yield block, distances[~dropped].reshape(-1, count), found[~dropped].reshape(-1, count)
@@ -56,8 +49,30 @@ class Cloud:
         return against(self.scaling, self.points[rows], typical)
 
     @cached_property
-    def _tree(self) -> Any:
-        return KDTree(self.members) if self.points.shape[1] <= _TREE_FIELDS else None
+    def _search(self) -> Any:
+        return KDTree(self.members) if self.points.shape[1] <= _TREE_FIELDS else _Exhaustive(self.members)
+
+
+class _Exhaustive:
+    """Answers a `KDTree`'s query by comparing with every member, through matrix products."""
+
+    def __init__(self, members: Floats) -> None:
+        from sklearn.neighbors import NearestNeighbors
+
+        self._members = members
+        self._origin = np.median(members, axis=0)
+        self._products = NearestNeighbors(algorithm="brute").fit(members - self._origin)
+
+    def query(self, points: Floats, count: int) -> tuple[Floats, Ints]:
+        rough, found = self._products.kneighbors(points - self._origin, count)
+        # The products cancel for a point that is far from the origin and close to its neighbours.
+        unsure = np.flatnonzero(rough[:, -1] < _RESOLUTION * np.linalg.norm(points - self._origin, axis=1))
+        for block in blocks(len(unsure), len(self._members)):
+            to_each = cdist(points[unsure[block]], self._members)
+            found[unsure[block]] = np.argpartition(to_each, count - 1, axis=1)[:, :count]
+        distances = np.linalg.norm(self._members[found] - points[:, None], axis=2)
+        order = np.argsort(distances, axis=1, kind="stable")
+        return np.take_along_axis(distances, order, axis=1), np.take_along_axis(found, order, axis=1)
 
 
 def against(scaling: Scaling, points: Floats, typical: Floats) -> Blame:

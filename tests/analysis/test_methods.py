@@ -85,6 +85,13 @@ def test_lof_is_scikit_learns(fields):
     np.testing.assert_allclose(outliers(values, "lof", neighbours=12, standardise=False).score, expected)
 
 
+def test_neighbours_are_exact_within_a_distant_cluster_of_a_wide_table():
+    values = cloud(200, 15)
+    values[:60, 0] += 1e10
+    expected = -LocalOutlierFactor(metric="precomputed").fit(cdist(values, values)).negative_outlier_factor_
+    np.testing.assert_allclose(outliers(values, "lof", standardise=False).score, expected)
+
+
 def test_many_copies_of_a_row_do_not_make_its_neighbours_outliers():
     values = np.vstack([cloud(), np.zeros((100, 3)), [[9, 9, 9]]])
     ranking = outliers(values, "lof")

@@ -22,9 +22,10 @@ from streamdetect.settings.detectors import ChangeFinderOptions
 
 _ALPHA = 1.0
 _STEEP = 200.0  # the loss of a value 20 deviations out; beyond it, loss grows by its logarithm
-_SDAR_KNEE, _MIXTURE_KNEE = 4.0, 3.0  # a mixture's tail absorbs more
+_SDAR_KNEE, _MIXTURE_KNEE = 3.8, 2.8  # a mixture's tail absorbs more
+_LONE = 0.75  # the knee is higher by this share when one record is behind the score
 _RESOLUTION = 0.25
-_PAUSE_SCORE = 4.0
+_PAUSE_SCORE = 5.0
 _PAUSE = 64
 _SETTLING = 32  # first-stage losses that the second stage lets pass, since a new model's are still falling
 
@@ -33,6 +34,8 @@ _KEY = struct(
     count=np.int64,  # records with a value
     losses=np.int64,  # of the first stage
     scores=np.int64,  # losses of the second stage
+    start=np.int64,  # of the latest change
+    reported=np.int64,  # `scores` when that was last reported
     resume=np.int64,  # `scores` when the calibration learns again
     # The first stage's loss is passed on as its excess over what is typical of the fields present, plus `level`.
     # That follows the typical loss of complete records, so a field that goes missing or joins is no change.
@@ -62,7 +65,7 @@ class ChangeFinder(SlabDetector):
             first_sdar, second_sdar, options.discount, options.order, options.smoothing, options.second_smoothing
         )
         state = Slab(
-            1,
+            2,
             keys=Part(_KEY),
             steps=Part(_STEP, _ring(2 * (options.smoothing + options.second_smoothing))),
             scores=Part(_SCORE, _ring(options.second_smoothing)),
@@ -166,9 +169,12 @@ def _each_record(
         score.loss, score.excess = floor + excess, excess
         key.scores += 1
         if key.scores >= plan.second_smoothing:
-            _judge(key, scores, row, finding, plan)
+            _judge(key, steps, scores, row, finding, plan)
             if finding.anomaly:
-                finding.kind, finding.start = CHANGE, _start(steps, key.losses)
+                # Scores that follow each other closely are one change, though its start may have left the ring.
+                if key.reported == 0 or key.scores - key.reported > len(steps):
+                    key.start = _start(steps, key.losses)
+                finding.kind, finding.start, key.reported = CHANGE, key.start, key.scores
 
 
 @helper
@@ -246,9 +252,12 @@ def _second_sdar(model: Struct, value: float, least: float, row: Struct, plan: _
 
 
 @helper
-def _judge(key: Struct, scores: Array, row: Struct, finding: Struct, plan: _Plan) -> None:
+def _judge(key: Struct, steps: Array, scores: Array, row: Struct, finding: Struct, plan: _Plan) -> None:
     raw, excess = _means(scores, key.scores, plan.second_smoothing)
-    evidence = steepen(math.sqrt(max(2 * excess, 0.0)), _SDAR_KNEE if plan.second_sdar else _MIXTURE_KNEE)
+    evidence = math.sqrt(max(2 * excess, 0.0))
+    knee = _SDAR_KNEE if plan.second_sdar else _MIXTURE_KNEE
+    if evidence > knee:  # one odd record is weaker evidence of a change than several
+        evidence = steepen(evidence, knee * (1 + _LONE * _largest_share(steps, key.losses, plan) ** 2))
     rate(key.calibration, row, finding, raw, evidence)
     # A change raises dozens of scores, and learning them would hide the next. So learning pauses, but never for good.
     if finding.score > _PAUSE_SCORE and key.scores > key.resume + _PAUSE:
@@ -265,6 +274,16 @@ def _means(ring: Array, written: int, count: int) -> tuple[float, float]:
         loss += entry.loss
         excess += entry.excess
     return loss / count, excess / count
+
+
+@helper
+def _largest_share(steps: Array, written: int, plan: _Plan) -> float:
+    """How much of the raised loss behind the present score comes from one record."""
+    largest, total = 0.0, 1e-9
+    for age in range(plan.smoothing + plan.second_smoothing - 1):
+        excess = max(steps[(written - 1 - age) & (len(steps) - 1)].excess, 0.0)
+        largest, total = max(largest, excess), total + excess
+    return largest / total
 
 
 @helper

@@ -10,7 +10,16 @@ import numpy as np
 
 from streamdetect.arrays import Array, Floats, Struct, struct
 from streamdetect.detectors.fieldwise import KEY, judge_fields
-from streamdetect.detectors.screen import FIRST, SCREEN, bounded, is_wild, just_readied, noise, sift_value
+from streamdetect.detectors.screen import (
+    FIRST,
+    SCREEN,
+    bounded,
+    is_wild,
+    just_readied,
+    least_variance,
+    noise,
+    sift_value,
+)
 from streamdetect.detectors.slab import FIELDS, Part, Slab
 from streamdetect.detectors.verdict import SlabDetector, abstain
 from streamdetect.kernels import helper, kernel
@@ -22,6 +31,7 @@ _FIELD = struct(
     scatter=np.float64,
     peak=np.float64,  # the highest scatter since it was last summed afresh
     count=np.int64,
+    flat_at=np.int64,  # the screen's count when the window last held one value only
     screen=SCREEN,
 )
 
@@ -96,7 +106,10 @@ def _learn(field: Struct, window: Floats, value: float) -> None:
         field.peak = max(field.peak, field.scatter)
         if place == length - 1 or field.scatter < 1e-6 * field.peak:  # removal loses precision
             _sum_afresh(field, window[:count])
-    field.spread = math.sqrt(field.scatter / max(count - 1, 1) + noise(field.centre))
+        if field.scatter == 0 and count == length:
+            field.flat_at = field.screen.count
+    variance = max(field.scatter / max(count - 1, 1), least_variance(field.screen, field.flat_at, length))
+    field.spread = math.sqrt(variance + noise(field.centre))
 
 
 @helper

@@ -11,7 +11,7 @@ import numpy as np
 from streamdetect.arrays import Array, Floats, Ints, Struct, struct
 from streamdetect.detectors.calibration import CALIBRATION
 from streamdetect.detectors.factor import add_outer, finish_solve, is_leading, restrict, whiten
-from streamdetect.detectors.screen import FIRST, SCREEN, bounded, is_wild, noise, sift
+from streamdetect.detectors.screen import FIRST, SCREEN, bounded, is_wild, least_variance, noise, sift
 from streamdetect.detectors.slab import FIELDS, Part, Slab
 from streamdetect.detectors.verdict import SQUARED_Z, SlabDetector, abstain, as_distance, as_one_field, judge, set_band
 from streamdetect.detectors.window import CELL, fetch, store
@@ -20,12 +20,15 @@ from streamdetect.settings.detectors import MahalanobisOptions
 
 _RIDGE = 1e-12  # the least share of a field's variance that other fields leave unexplained
 _FEWEST = 8  # values of a field, and records beyond the number of fields, needed for a distance
+_TURNS = 8  # of a window without missing values, between two rebuilds
 _OPENING = 4 * FIRST  # records that the cumulative scope keeps, to start from once their fields are ready
 
 _KEY = struct(
     calibration=CALIBRATION,
     count=np.int64,
     span=np.int64,  # the last ready field, plus 1
+    oldest=np.int64,  # the next place in the window
+    idled=np.bool_,  # some field's window has been flat
 )
 _FIELD = struct(
     ready=np.bool_,
@@ -36,6 +39,8 @@ _FIELD = struct(
     fill=np.float64,
     offset=np.float64,  # the mean of those filled values, less `fill`
     peak=np.float64,  # the highest scatter since the last rebuild
+    flat_at=np.int64,  # the screen's count when the window last held one value only
+    least=np.float64,  # the scatter that stands in for a lower one in the score, but not in `raw`
 )
 
 
@@ -121,26 +126,49 @@ def _score(
     vector: Floats,
 ) -> None:
     size = len(present)
+    count = root = 0.0
+    idle = False
     for place in range(size):
         field = fields[present[place]]
-        vector[place] = (bounded(record[present[place]]) - field.mean) * math.sqrt(field.count - 1)
-    raw = whiten(factor, size, vector)
+        if field.count != count:  # most fields have the same count
+            count, root = field.count, math.sqrt(field.count - 1)
+        vector[place] = _offset(field, record[present[place]]) * root
+        idle |= field.least > field.scatter
+    squared = raw = whiten(factor, size, vector)
+    if idle:
+        for place in range(size):
+            vector[place] = _tempered_offset(fields[present[place]], record[present[place]])
+        squared = whiten(factor, size, vector)
     # Distances from few records run large, by about this factor.
     inflation = records / max(records - size - 1, 1)
-    limit = judge(key.calibration, row, finding, raw, as_one_field(raw / inflation, size), SQUARED_Z)
+    limit = judge(key.calibration, row, finding, raw, as_one_field(squared / inflation, size), SQUARED_Z)
     if math.isnan(limit):
         return
     squared_limit = as_distance(limit, size) ** 2 * inflation
+    count = stretch = 0.0
     for place in range(size):
         field = fields[present[place]]
-        variance = max(field.scatter, factor[place, place]) / (field.count - 1)
-        set_band(bands[present[place]], field.mean, math.sqrt(squared_limit * variance))
+        if field.count != count:
+            count, stretch = field.count, squared_limit / (field.count - 1)
+        scatter = max(field.scatter, field.least, factor[place, place])
+        set_band(bands[present[place]], field.mean, math.sqrt(stretch * scatter))
     if finding.anomaly:
         finish_solve(factor, size, vector)
         for place in range(size):
-            field = fields[present[place]]
-            term = vector[place] * (bounded(record[present[place]]) - field.mean) * math.sqrt(field.count - 1)
+            term = vector[place] * _tempered_offset(fields[present[place]], record[present[place]])
             bands[present[place]].share = min(term, 1e290) if term > 0 else 0.0
+
+
+@helper
+def _offset(field: Struct, value: float) -> float:
+    return float(bounded(value) - field.mean)
+
+
+@helper
+def _tempered_offset(field: Struct, value: float) -> float:
+    """The offset in the scatter's units, shrunk as if the field had its `least` scatter."""
+    scatter = max(field.scatter, _floor(field))
+    return _offset(field, value) * math.sqrt((field.count - 1) * scatter / max(scatter, field.least))
 
 
 @helper
@@ -158,7 +186,8 @@ def _learn(
     length = len(window)
     sound = True
     if sliding or key.count < length:
-        cells = window[key.count % length]
+        cells = window[key.oldest]
+        key.oldest = key.oldest + 1 if key.oldest + 1 < length else 0
         if key.count >= length:
             for field in range(key.span):
                 vector[field] = fetch(cells[field])
@@ -177,24 +206,43 @@ def _learn(
             _admit(screens[field], fields[field], stored[:, field])
             factor[field, field] = fields[field].scatter
             key.span = max(key.span, field + 1)
-    # Removal loses precision and the fill goes stale, so a window is rebuilt whenever it has doubled or turned over.
-    due = sliding and (key.count % length == 0 if key.count >= length else key.count & (key.count - 1) == 0)
-    if rebuildable and (readied or due or not sound):
+    if rebuildable and (readied or not sound or (sliding and _is_due(key, fields, length))):
         _rebuild(key, fields, factor, stored, vector)
+    for place in range(key.span if sliding and key.idled else 0):
+        field = fields[place]
+        if field.ready and field.scatter == 0:
+            field.flat_at = screens[place].count
+        field.least = least_variance(screens[place], field.flat_at, length) * field.count
+
+
+@helper
+def _is_due(key: Struct, fields: Array, length: int) -> bool:
+    """Removal loses precision and a fill goes stale, so a window is rebuilt as it doubles, and as it turns over."""
+    if key.count < length:
+        return bool(key.count & (key.count - 1) == 0)
+    if key.oldest:
+        return False
+    gaps = False
+    for field in fields:
+        gaps |= field.ready and field.count < length
+    return gaps or bool(key.count // length % _TURNS == 0)
 
 
 @helper
 def _add(key: Struct, fields: Array, factor: Floats, kept: Floats, vector: Floats) -> None:
     """Welford's update, with each field's own count."""
+    count = rate = root = 0.0
     for place in range(key.span):
         field = fields[place]
         vector[place] = 0.0
         if field.ready and not math.isnan(kept[place]):
             step = kept[place] - field.mean
             field.count += 1
-            rate = 1 / field.count
+            if field.count != count:
+                count, rate = field.count, 1 / field.count
+                root = math.sqrt(1 - rate)
             field.mean += step * rate
-            vector[place] = step * math.sqrt(1 - rate)
+            vector[place] = step * root
             field.scatter += vector[place] ** 2
             factor[place, place] = max(factor[place, place], _floor(field))
     add_outer(factor, key.span, 1.0, vector)
@@ -215,7 +263,8 @@ def _shift(key: Struct, fields: Array, factor: Floats, records: int, sign: float
         step = (record[place] - field.fill if given else 0.0) - field.offset
         field.count += sign * given
         field.offset += step * rate
-        field.mean = field.fill + field.offset * (records + sign) / max(field.count, 1.0)
+        whole = field.count == records + sign
+        field.mean = field.fill + (field.offset if whole else field.offset * (records + sign) / max(field.count, 1.0))
         field.scatter += weight * step * step
         field.peak = max(field.peak, field.scatter)
         # A field that returns after a whole window without values needs a new fill.
@@ -259,6 +308,7 @@ def _rebuild(key: Struct, fields: Array, factor: Floats, window: Array, vector: 
             if not math.isnan(value):
                 field.scatter += (value - field.fill) ** 2
         field.peak = field.scatter
+        key.idled |= field.scatter == 0
         factor[place, place] = _floor(field)
     for cells in window:
         for place in range(key.span):

@@ -25,28 +25,30 @@ class RobustZ(SlabDetector):
     def __init__(self, options: RobustZOptions) -> None:
         self._sliding = options.scope == "sliding"
         state = Slab(
-            1,
+            2,
             keys=Part(KEY),
             fields=Part(_FIELD, FIELDS),
             ordered=Part(np.float64, FIELDS, options.size),
-            windows=Part(np.float64, FIELDS, options.size if self._sliding else 0),
+            windows=Part(np.float64, FIELDS, options.size),
         )
         super().__init__(state, FIRST)
 
     def run(self, rows: Array, values: Floats, findings: Array, bands: Array) -> None:
-        _run(rows, values, findings, bands, tuple(self.state.arrays))
+        _run(rows, values, findings, bands, self._sliding, tuple(self.state.arrays))
 
 
 build = RobustZ
 
 
 @kernel
-def _run(rows: Array, values: Floats, findings: Array, bands: Array, state: tuple[Array, ...]) -> None:
-    _each_record(rows, values, findings, bands, state)
+def _run(rows: Array, values: Floats, findings: Array, bands: Array, sliding: bool, state: tuple[Array, ...]) -> None:
+    _each_record(rows, values, findings, bands, sliding, state)
 
 
 @helper
-def _each_record(rows: Array, values: Floats, findings: Array, bands: Array, state: tuple[Array, ...]) -> None:
+def _each_record(
+    rows: Array, values: Floats, findings: Array, bands: Array, sliding: bool, state: tuple[Array, ...]
+) -> None:
     keys, all_fields, ordered, windows = state
     for index in range(len(rows)):
         row, record = rows[index], values[index]
@@ -56,7 +58,7 @@ def _each_record(rows: Array, values: Floats, findings: Array, bands: Array, sta
         for place in range(len(record) if row.learn else 0):
             if not math.isnan(record[place]):
                 field = fields[place]
-                chosen = place_for(field.count, ordered.shape[2], windows.shape[2] > 0)
+                chosen = place_for(field.count, ordered.shape[2], sliding)
                 field.count += 1
                 key.count = max(key.count, field.count)
                 if chosen >= 0:
@@ -66,11 +68,8 @@ def _each_record(rows: Array, values: Floats, findings: Array, bands: Array, sta
 @helper
 def _keep(field: Struct, ordered: Floats, window: Floats, chosen: int, value: float) -> None:
     ordered = ordered[: min(field.count, len(ordered))]
-    gap = chosen  # in a sample, a place drawn at random holds a value drawn at random
-    if len(window):
-        if field.count > len(window):
-            gap = _rank(ordered, window[chosen])
-        window[chosen] = value
+    gap = _rank(ordered, window[chosen]) if field.count > len(window) else chosen
+    window[chosen] = value
     if gap > 0 and value < ordered[gap - 1]:
         target = _rank(ordered[:gap], value)
         for place in range(np.uint64(gap - target)):

@@ -46,6 +46,16 @@ def is_wild(screen: Struct, value: float) -> bool:
 
 
 @helper
+def least_variance(screen: Struct, flat_at: int, length: int) -> float:
+    """The least variance to judge by, for a field whose window of `length` was last flat at its `flat_at`th value.
+
+    A field that idles, such as a sub-meter at night, would be an outlier every time that it wakes. So until the
+    window has turned over again, the screen's longer memory stands in.
+    """
+    return float(screen.variance) if flat_at and screen.count - flat_at < length else 0.0
+
+
+@helper
 def ready_fields(screens: Array, values: Floats, present: Ints) -> int:
     """List in `present` the ready fields that have a value, and return their number."""
     size = 0

@@ -59,3 +59,17 @@ def correlated(count, fields, seed=0):
 
 def scales(fields):
     return 3.0 ** (np.arange(fields) % 4 - 1)
+
+
+def clusters(count, fields, seed=0, centres=(-6, 0, 6)):
+    """Records that jump at random between well separated modes."""
+    rng = np.random.default_rng(seed)
+    return rng.choice(centres, (count, 1)) * (-1) ** np.arange(fields) + rng.normal(size=(count, fields))
+
+
+def last_raw(options, values, count, categories=0):
+    """The last raw values of a long stream, which is fed in parts to spare memory."""
+    harness, categories = Harness(options), np.broadcast_to(categories, len(values))
+    for part in np.array_split(np.arange(len(values)), 20):
+        raw = harness.feed(values[part], categories=categories[part]).raw
+    return raw[-count:]

@@ -25,6 +25,7 @@ _STEEP = 200.0  # the loss of a value 20 deviations out; beyond it, loss grows b
 _SDAR_KNEE, _MIXTURE_KNEE = 3.8, 2.8  # a mixture's tail absorbs more
 _LONE = 0.75  # the knee is higher by this share when one record is behind the score
 _RESOLUTION = 0.25
+_YOUTH = 600.0  # young learners are often surprised, so the resolution starts coarse: this over the records
 _PAUSE_SCORE = 5.0
 _PAUSE = 64
 _SETTLING = 32  # first-stage losses that the second stage lets pass, since a new model's are still falling
@@ -263,7 +264,7 @@ def _judge(key: Struct, steps: Array, scores: Array, row: Struct, finding: Struc
     if finding.score > _PAUSE_SCORE and key.scores > key.resume + _PAUSE:
         key.resume = key.scores + _PAUSE
     if row.learn and key.scores >= key.resume:
-        learn_raw(key.calibration, evidence, _RESOLUTION)
+        learn_raw(key.calibration, evidence, _RESOLUTION + _YOUTH / key.count)
 
 
 @helper

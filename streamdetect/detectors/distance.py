@@ -28,6 +28,7 @@ from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import DistanceOptions
 
 _RESOLUTION = 0.1  # standard deviations
+_YOUTH = 80.0  # few points leave gaps, so the resolution starts coarse: this over their number
 
 
 class _Plan(NamedTuple):
@@ -90,7 +91,8 @@ def _each_record(
             unit = _total_variance(fields[row.slot]) * size / key.ready**2
             knee = 2.5 * math.sqrt(key.ready)
             evidence = steepen(math.sqrt(nearest[-1].squared / unit), knee)
-            limit = unit * unsteepen(judge(key.calibration, row, finding, 0.0, evidence, _RESOLUTION), knee) ** 2
+            resolution = _RESOLUTION + _YOUTH / key.count
+            limit = unit * unsteepen(judge(key.calibration, row, finding, 0.0, evidence, resolution), knee) ** 2
             if not math.isnan(limit):
                 if plan.distance:
                     limit = plan.distance**2

@@ -31,6 +31,7 @@ from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import LofOptions
 
 _RESOLUTION = 0.1
+_YOUTH = 200.0  # few points leave gaps, so the resolution starts coarse: this over their number
 _KNEE = 5.0
 _TIES = 1e-10  # added to a mean reach, as scikit-learn does, so that repeated points have a finite density
 
@@ -104,7 +105,8 @@ def _each_record(
         found = select(points, squared, nearest) if size else 0
         if found > plan.k:
             factor = _factor(points, lists, nearest[: plan.k], spare)
-            if not math.isnan(judge(key.calibration, row, finding, factor, steepen(factor, _KNEE), _RESOLUTION)):
+            resolution = _RESOLUTION + _YOUTH / key.count
+            if not math.isnan(judge(key.calibration, row, finding, factor, steepen(factor, _KNEE), resolution)):
                 explain(points, record, nearest[: plan.k], bands[index])
         if not row.learn:
             continue

@@ -26,6 +26,8 @@ from streamdetect.settings.detectors import MAX_COMPONENTS
 LOG_2PI = math.log(2 * math.pi)
 LEAST_SHARE = 1e-6  # of a field's variance that a model must keep, so that it cannot collapse on a repeated value
 
+_IDLE = 0.1  # of an equal share of the weight
+
 _HEAD = struct(
     count=np.int64,  # records learnt, counting those that it started from
     ready=np.int64,  # fields in the model
@@ -101,10 +103,12 @@ def hellinger(mixture: Mixture, size: int, discount: float, alpha: float, work: 
 
 @helper
 def likeliest(mixture: Mixture, work: Workspace) -> int:
-    terms, best = work[1], 0
-    for component in range(1, len(mixture[2])):
-        if terms[component].posterior > terms[best].posterior:
-            best = component
+    """The component that fits best, among those with some weight: an idle one is broad, and so explains nothing."""
+    terms, components = work[1], len(mixture[2])
+    best, highest = 0, -math.inf
+    for component in range(components):
+        if terms[component].log_density > highest and mixture[0].weights[component] * components > _IDLE:
+            best, highest = component, terms[component].log_density
     return best
 
 

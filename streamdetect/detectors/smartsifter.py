@@ -19,6 +19,9 @@ from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import SdemOptions, SmartSifterOptions
 
 _HELLINGER_KNEE = 40.0
+_YOUTH = 1500.0  # few records overfit a mixture, so the resolution starts coarse: this over their number
+_HELLINGER_YOUTH = 10_000.0
+_SETTLED = 30.0  # records with which a cell's distances count half
 _FADED = 0.05  # a cell with less than this count may be given to another combination
 
 _KEY = struct(
@@ -94,7 +97,8 @@ def _each_record(
         mixture = heads[slot, cell], screens[slot, cell], moments[slot, cell], factors[slot, cell]
         size, loss, floor = (0, 0.0, 0.0) if new else assess(mixture, record, work)
         if size or (sifting and key.count >= FIRST):
-            squared = 2 * (loss - floor)
+            learnt = mixture[0].count
+            squared = 2 * (loss - floor) * learnt / (learnt + _SETTLED)
             raw, surprise = loss, 0.0
             if sifting:
                 surprise = -math.log(_chance(key.total, 0.0 if new else counts[cell], len(counts), plan.beta))
@@ -109,7 +113,8 @@ def _each_record(
                 evidence = 2 * surprise + (as_one_field(squared, size) if size else 0.0)
             # Discounting bounds how unlikely the histogram finds anything, at about the chance of an anomaly. So a
             # combination never seen counts double; where new ones are common, the calibration learns that.
-            judge(key.calibration, row, finding, raw, evidence + 2 * surprise * new, SQUARED_Z)
+            resolution = SQUARED_Z + (_HELLINGER_YOUTH if plan.hellinger else _YOUTH) / key.count
+            judge(key.calibration, row, finding, raw, evidence + 2 * surprise * new, resolution)
             if size and not math.isnan(finding.score):
                 explain(mixture, record, size, work, bands[index], finding.anomaly and squared - size > 2 * surprise)
         if not row.learn:

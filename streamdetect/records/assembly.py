@@ -92,20 +92,26 @@ def _label(value: Any) -> str:
 
 
 def read_text(name: str, column: Column, *, is_key: bool) -> Text:
-    if type(column) is list and len(column) == 1 and 0 < len(label := _label(column[0])) < 100 and label.isascii():
-        return Text(np.zeros(1, np.int64), [label])  # one record a request is the commonest traffic
     codes, values = distinct(column)
-    labels = list(map(_label, values))
+    return coded_text(name, codes.copy(), values, is_key=is_key)
+
+
+def coded_text(name: str, codes: Ints, values: list[Any], *, is_key: bool) -> Text:
+    """`codes` index `values`, or are `NO_TEXT`."""
+    if len(values) == 1 and 0 < len(label := _label(values[0])) < 100 and label.isascii():
+        return Text(codes, [label])  # one record a request is the commonest traffic
+    plain = set(map(type, values)) == {str} and "?" not in values and list(map(str.strip, values)) == values
+    labels = values if plain else list(map(_label, values))
     if not is_unicode("".join(labels)) or (is_key and max(map(len, labels), default=0) > MAX_KEY_LENGTH):
         for code, label in enumerate(labels):
             if not is_unicode(label) or (is_key and len(label) > MAX_KEY_LENGTH):
                 cause = f"a key is at most {MAX_KEY_LENGTH:,} characters" if is_unicode(label) else "not valid Unicode"
                 raise RecordError(int(np.argmax(codes == code)), name, cause, "invalid_text")
-    if labels == values and "" not in labels:
-        return Text(codes.copy(), labels)
+    if plain and "" not in labels and len(set(labels)) == len(labels):
+        return Text(codes, labels)
     code_of: dict[str, int] = {}
     recoded = [code_of.setdefault(label, len(code_of)) if label else NO_TEXT for label in labels]
-    return Text(np.array(recoded, np.int64)[codes], list(code_of))
+    return Text(np.array([*recoded, NO_TEXT], np.int64)[codes], list(code_of))
 
 
 def add_times(

@@ -1,6 +1,7 @@
 """The one way in for request bodies and for tables in memory."""
 
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from streamdetect.records.assembly import assemble, learn
 from streamdetect.records.batch import Batch
 from streamdetect.records.columns import Columns, quoted
 from streamdetect.records.delimited import DelimitedText
-from streamdetect.records.known import KnownFields, Row
 from streamdetect.records.roles import with_settings
 from streamdetect.records.schema import Schema
 from streamdetect.records.text import Recoder, as_utf8
 from streamdetect.settings import StreamSettings
+
+if TYPE_CHECKING:
+    from streamdetect.records.known import KnownFields
 
 _ARROW_STARTS = (b"\xff\xff\xff\xff", b"ARROW1")
 # What clients send when their user names no type. The bytes decide.
@@ -33,14 +36,22 @@ class Decoder:
     def __init__(self, settings: StreamSettings, schema: Schema = Schema()) -> None:  # noqa: B008
         self.settings = settings
         self.schema = with_settings(schema, settings)
-        self._known = KnownFields(settings, self.schema)
+
+    @cached_property
+    def _known(self) -> "KnownFields | None":
+        roles = self.schema.roles
+        if "number" not in roles.values() or not roles.keys() >= {*self.settings.key_fields, *self.schema.time_field}:
+            return None
+        from streamdetect.records.known import KnownFields  # loads numba, which a client has no use for
+
+        return KnownFields(self.settings, self.schema)
 
     def body(self, data: bytes, content_type: str | None = None) -> tuple[Batch, "Decoder"]:
         """Read a JSON object or array, NDJSON, CSV or an Arrow IPC stream."""
         media_type = (content_type or "").partition(";")[0].strip().lower()
         vague = media_type in _VAGUE_TYPES
-        if (vague or "json" in media_type) and (decoded := self._decode_known(self._known.rows_of_json(data))):
-            return decoded
+        if (vague or "json" in media_type) and self._known and (known := self._known.json(data)) is not None:
+            return self._decode(known)
         if "arrow" in media_type or (vague and data.startswith(_ARROW_STARTS)):
             from streamdetect.records import arrow
 
@@ -50,28 +61,21 @@ class Decoder:
             raise InputError(message, "unsupported_media_type", status=415)
         text = _as_text(data)
         if "json" in media_type or (vague and json_records.starts_like_json(text)):
-            records = json_records.parse(text)
-            decoded = self._decode_known(self._known.rows_of_dicts(records))
-            return decoded or self._decode(json_records.to_columns(records, MAX_FIELDS))
+            return self._decode(json_records.to_columns(json_records.parse(text), MAX_FIELDS))
         return self._decode(self._split_csv(text, vague))
 
     def table(self, table: Any) -> tuple[Batch, "Decoder"]:
         """Read a NumPy array, a pandas or polars frame, an Arrow table, a list of dicts or one dict."""
-        if type(table) is np.ndarray and (batch := self._known.array_batch(table)) is not None:
-            return batch, self
-        if isinstance(table, list | dict):
-            rows = self._known.rows_of_dicts(table if isinstance(table, list) else [table])
-            if decoded := self._decode_known(rows):
-                return decoded
-        return self._decode(frames.to_columns(table, self.settings.fields, MAX_FIELDS))
+        known: Batch | Columns | None = None
+        if type(table) is np.ndarray and self._known:
+            known = self._known.array(table)
+        elif (type(table) is dict or (type(table) is list and table and type(table[0]) is dict)) and self._known:
+            known = self._known.dicts(table)
+        return self._decode(frames.to_columns(table, self.settings.fields, MAX_FIELDS) if known is None else known)
 
-    def _decode_known(self, rows: list[Row] | None) -> tuple[Batch, "Decoder"] | None:
-        if not rows or (values := self._known.values(rows)) is None:
-            return None
-        batch = self._known.batch(rows, values)
-        return self._decode(self._known.columns(rows, values)) if batch is None else (batch, self)
-
-    def _decode(self, columns: Columns) -> tuple[Batch, "Decoder"]:
+    def _decode(self, columns: Batch | Columns) -> tuple[Batch, "Decoder"]:
+        if isinstance(columns, Batch):
+            return columns, self
         schema = learn(self.schema, self.settings, columns, MAX_FIELDS)
         batch, schema = assemble(schema, self.settings, columns, keep_bad_times=False)
         return batch, self if schema == self.schema else Decoder(self.settings, schema)

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -17,6 +19,7 @@ _ENVELOPES = ("records", "data", "rows", "items", "results", "events", "readings
 _SCALARS = {str, int, float, bool, type(None)}
 _BETWEEN_VALUES = re.compile(r"(?:[\s,\x1e]+|(?://|#|```)[^\r\n]*)*+")
 _ARRAY_START = re.compile(rb'\s*\[\s*\{\s*("[^"]*")')
+_PACKED_INFINITY = re.compile(rb"\xcb[\x7f\xff]\xf0\0{6}").search
 _FEWEST_IN_COLUMN = 10
 _STRICT = msgspec.json.Decoder()
 # Python writes NaN and Infinity, which JSON lacks. It also refuses to read very long integers as such.
@@ -178,6 +181,37 @@ def _members(value: Any, max_fields: int) -> Mapping[Any, Any] | None:
 
 
 def _scalar(value: Any) -> Any:
-    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
-        return value.item()
-    return value if type(value) in _SCALARS else str(value)  # times and decimals read back from their text
+    """The value as `encode` writes it, so times and decimals are read from their text."""
+    if type(value) in _SCALARS:
+        return value
+    with suppress(TypeError, ValueError, RecursionError):
+        if type(plain := msgspec.to_builtins(value, enc_hook=_builtin)) in _SCALARS:
+            return plain
+    return str(value)
+
+
+def _builtin(value: object) -> object:
+    if isinstance(value, np.datetime64):
+        return value.astype("datetime64[us]").item()
+    if isinstance(value, np.floating):
+        return float(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, datetime):  # a subclass, such as pandas's
+        return None if value != value else value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a record cannot hold a {type(value).__name__}")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_builtin).encode
+_pack = msgspec.msgpack.Encoder(enc_hook=_builtin).encode
+
+
+def encode(records: Any) -> bytes:
+    """Python's records as JSON that `parse` reads back."""
+    data = _encode(records)
+    # msgspec writes an infinity as null. MessagePack is the quickest way to learn whether there was one.
+    if b"null" in data and _PACKED_INFINITY(_pack(records)):
+        return json.dumps(msgspec.to_builtins(records, enc_hook=_builtin)).encode()
+    return data

@@ -176,10 +176,6 @@ def _add_clock(days: Ints, zoned: Bools, clocks: Column, when_missing: int) -> t
     return times, zoned | (pairs[:, 1] != 0)
 
 
-def needs_date_order(text: str) -> bool:
-    return text[4:5] + text[7:8] != "--" and re.match(_ORDERLESS, text) is not None
-
-
 def find_date_order(name: str, column: Column) -> DateOrder | None:
     """Whether the day or the month comes first, or None if it makes no difference to these dates."""
     if is_arrow_text(column):

@@ -1,13 +1,12 @@
 """A table as request bodies."""
 
 from collections.abc import Callable, Iterator, Mapping
-from datetime import datetime
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from streamdetect.errors import InputError
+from streamdetect.records import json_records
 from streamdetect.records.batch import pieces
 from streamdetect.records.decoder import Decoder
 from streamdetect.records.export import to_arrow
@@ -25,18 +24,15 @@ def bodies(table: Any, size: int, settings: Callable[[], StreamSettings]) -> Ite
         table = [table]
     if isinstance(table, list) and all(isinstance(record, Mapping) for record in table[:1]):
         for begin in range(0, max(len(table), 1), size):
-            yield msgspec.json.encode(table[begin : begin + size], enc_hook=_plain), "application/json"
+            yield _as_json(table[begin : begin + size]), "application/json"
     else:
         batch, decoder = Decoder(settings()).table(table)
         for piece in pieces(batch, size):
             yield to_arrow(piece, decoder.schema), ARROW
 
 
-def _plain(value: object) -> object:
-    if isinstance(value, np.datetime64):
-        return value.astype("datetime64[us]").item()
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, datetime):  # a subclass, such as pandas's
-        return value.isoformat()
-    raise InputError(f"cannot send a {type(value).__name__} in a record", "unsupported_type")
+def _as_json(records: list[Any]) -> bytes:
+    try:
+        return json_records.encode(records)
+    except TypeError as error:
+        raise InputError(str(error), "unsupported_type") from None

@@ -1,6 +1,7 @@
 """Before the shuffle: typed rows, Kafka messages or whole files become batches, by the readers that `scan` uses."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from streamdetect.settings import StreamSettings
 from streamdetect.spark.plan import Layout, Plan
 
 ORDER = "streamdetect:order"  # the column of a frame that gives the order, if the time does not
+_MOST_BAD_IN_SAMPLE = 100
 
 
 class Run(NamedTuple):
@@ -81,18 +83,23 @@ def files(plan: Plan, table: pa.RecordBatch) -> Iterator[Run | Problem]:
 
 
 def layout_of_messages(values: Sequence[bytes | None], settings: StreamSettings) -> Layout:
+    """Bad messages are passed over. The query reports them when it gets there."""
     records: list[Any] = []
     for value in values:
+        with suppress(InputError):
+            records += [record for record in _records_in(value) if isinstance(record, dict)]
+    refusal = InputError("the sample of messages has no JSON record to learn the fields from", "no_records")
+    for _ in range(min(len(records), _MOST_BAD_IN_SAMPLE)):
         try:
-            own = _records_in(value)
-            json_records.to_columns(own, MAX_FIELDS)
-        except InputError:
-            continue  # the query reports it when it gets there
-        records += own
-    if not records:
-        raise InputError("the sample of messages has no JSON record to learn the fields from", "no_records")
-    batch, decoder = Decoder(settings).table(records)
-    return Layout.of_sample(batch, decoder.schema, settings)
+            batch, decoder = Decoder(settings).table(records)
+        except RecordError as error:
+            if error.code.startswith("ambiguous") or error.code == "missing_field":
+                raise
+            refusal = error
+            del records[error.record or 0]
+        else:
+            return Layout.of_sample(batch, decoder.schema, settings)
+    raise refusal
 
 
 def layout_of_file(content: bytes, settings: StreamSettings) -> Layout:

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from streamdetect.alerts import Alert, AlertField, Kind
+from streamdetect.pipeline import dropouts
 from streamdetect.pipeline.admission import REFUSED
 from streamdetect.pipeline.core import Pipeline
 from streamdetect.pipeline.labels import Key
@@ -58,11 +59,14 @@ def apply(pipeline: Pipeline, feedback: Feedback) -> None:
     if feedback.rewrites_history:
         pipeline.close_incidents(feedback.key)  # the replay may have left one open that nobody has heard of
         return
+    silent = [field["name"] for field in feedback.fields]
     if feedback.was_open:
-        pipeline.close_incidents(feedback.key, feedback.detector)
+        pipeline.close_incidents(feedback.key, feedback.detector, silent)
+    if feedback.detector == dropouts.DETECTOR and feedback.verdict != "contaminated" and pipeline.gatherer:
+        dropouts.tolerate(pipeline.gatherer.sensors(slot), pipeline.fields, silent)
     for watcher in pipeline.watchers:
         if watcher.name == feedback.detector and feedback.verdict == "unlikely":
-            watcher.tolerate(slot, feedback.kind, feedback.score or 0.0, feedback.fields, pipeline.fields)
+            watcher.tolerate(slot, feedback.kind, feedback.score or 0.0, feedback.fields, pipeline.measures)
 
 
 def _slot_before(pipeline: Pipeline, key: Key, seq: int) -> int | None:

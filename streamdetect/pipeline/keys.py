@@ -40,6 +40,9 @@ class KeyTable:
         self.known = 0  # in memory or on the shelf
         self.slots: dict[Key, int] = {}
         self.names: list[Key] = []  # by slot
+        self.gone: set[Key] = set()  # retired keys that the shelf's keeper has yet to remove
+        self.first_number = 0  # of a new key's incidents, whose names must differ from those of its earlier life
+        self._only: tuple[Key, ...] | None = None
 
     @property
     def counters(self) -> Array:
@@ -58,14 +61,21 @@ class KeyTable:
 
     def get(self, key: Key, /) -> bytes | None:
         """The key's snapshot. With this, one table can be the shelf of another."""
-        return self.snapshot(key) if key in self.slots else self._shelf.get(key)
+        return self.snapshot(key) if key in self.slots else self._shelved(key)
 
     def keep_only(self, key: Key) -> None:
         """Refuse every other key from now on. Call it before the first record."""
-        self.limit = self.known + 1
-        self.slot(key)
-        self.use_shelf(dict[Key, bytes]())
-        self.limit = 0
+        self.limit, self._only = self.known + 1, (key,)
+
+    def has(self, key: Key) -> bool:
+        return key in self.slots or self._shelved(key) is not None
+
+    def forget(self, key: Key) -> None:
+        """Free all that is kept of a key that is in memory. Should it come back, it is new."""
+        if self._shelved(key) is not None:
+            self.gone.add(key)
+        self.release(key)
+        self.known -= 1
 
     def signature(self) -> str:
         """Snapshots can be restored only by a table with the same signature."""
@@ -95,7 +105,9 @@ class KeyTable:
         """The key's slot, bringing it into memory if need be; REFUSED if it is new and there are too many."""
         if (slot := self.slots.get(key)) is not None:
             return slot
-        snapshot = self._shelf.get(key) if self.known > len(self.slots) else None
+        if self._only and key not in self._only:
+            return REFUSED
+        snapshot = self._shelved(key) if self.known > len(self.slots) else None
         if snapshot is None:
             if self.known >= self.limit:
                 return REFUSED
@@ -104,6 +116,8 @@ class KeyTable:
         if snapshot is not None:
             self._load(slot, snapshot)
             self.on_load(key)
+        else:
+            self.counters["dropped"][slot] = self.first_number
         return slot
 
     def slots_of(self, column: Text) -> Ints:
@@ -145,6 +159,11 @@ class KeyTable:
         order = self.counters["next_seq"][slots].argsort(kind="stable")
         return [self.names[slot] for slot in slots[order[:count]].tolist()]
 
+    def quiet_since(self, time: int) -> list[Key]:
+        """The keys in memory whose newest record is from before `time`."""
+        counters = self.counters
+        return [self.names[slot] for slot in np.flatnonzero(counters["timed"] & (counters["newest_time"] < time))]
+
     def release(self, key: Key) -> None:
         """Free the slot of a key that is on the shelf."""
         slot = self.slots.pop(key)
@@ -156,6 +175,9 @@ class KeyTable:
     def clear(self, slot: int) -> None:
         for state in self._states:
             state.clear(slot)
+
+    def _shelved(self, key: Key) -> bytes | None:
+        return None if key in self.gone else self._shelf.get(key)
 
     def _slots_in_use(self) -> Ints:
         return np.fromiter(self.slots.values(), np.int64, len(self.slots))

@@ -15,8 +15,8 @@ def key_column(batch: Batch, key_fields: tuple[str, ...]) -> Text | None:
     """Each record's key, or None for a stream without keys. The parts of a key are joined with slashes."""
     names = key_fields or batch.evident_key
     if len(names) <= 1:
-        return _as_text(batch, names[0]) if names else None
-    parts = [_as_text(batch, name) for name in names]
+        return as_text(batch, names[0]) if names else None
+    parts = [as_text(batch, name) for name in names]
     codes = np.zeros(len(batch), np.int64)
     for part in parts:
         _, firsts, codes = np.unique(codes * (len(part.labels) + 1) + part.codes + 1, True, True)
@@ -39,13 +39,13 @@ def categories(batch: Batch, names: Iterable[str]) -> Ints:
     """A hash of each record's values in the named fields, the same whatever their order."""
     combined = np.zeros(len(batch), np.int64)
     for name in names:
-        text = _as_text(batch, name)
+        text = as_text(batch, name)
         hashes = b"".join(hashlib.blake2b(f"{name}\0{label}".encode(), digest_size=8).digest() for label in text.labels)
         combined ^= np.frombuffer(hashes + bytes(8), "<i8")[text.codes]
     return combined
 
 
-def _as_text(batch: Batch, name: str) -> Text:
+def as_text(batch: Batch, name: str) -> Text:
     if name in batch.texts:
         return batch.texts[name]
     # Stored as numbers, before the settings made a key or a category of the field.

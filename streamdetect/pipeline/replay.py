@@ -9,6 +9,7 @@ import msgspec
 
 from streamdetect.alerts import Alert
 from streamdetect.pipeline import feedback
+from streamdetect.pipeline.admission import REFUSED
 from streamdetect.pipeline.core import Pipeline
 from streamdetect.pipeline.feedback import Feedback
 from streamdetect.pipeline.labels import Key
@@ -24,7 +25,15 @@ class SettingsChange(msgspec.Struct, frozen=True, tag="settings"):
     rebuilt: bool
 
 
-Change = SettingsChange | Feedback
+class Retirement(msgspec.Struct, frozen=True, tag="retirement"):
+    """Keys whose incidents ended before record `seq`, and which were then forgotten, or else kept for their return."""
+
+    seq: int
+    keys: list[Key]
+    forgotten: bool
+
+
+Change = SettingsChange | Feedback | Retirement
 
 
 class Replay:
@@ -36,6 +45,8 @@ class Replay:
     def __init__(self, pipeline: Pipeline, changes: Sequence[Change]) -> None:
         self._pipeline = pipeline
         start = pipeline.records
+        if retirements := [each.seq for each in changes if isinstance(each, Retirement) and each.forgotten]:
+            pipeline.retired_at = max((seq for seq in retirements if seq < start), default=0)
         steps: list[tuple[int, Callable[[], None]]] = []
         settings_changes = [change for change in changes if isinstance(change, SettingsChange)]
         superseded = {id(change) for change in settings_changes if change.seq <= start}
@@ -46,6 +57,9 @@ class Replay:
                     steps.append((change.seq, partial(_end_incidents, pipeline, change.seq)))
                 if not superseded:
                     steps.append((change.seq, partial(_configure, pipeline, change)))
+            elif isinstance(change, Retirement):
+                if change.seq >= start:
+                    steps.append((change.seq, partial(_retire, pipeline, change)))
             elif change.seq >= start:
                 steps.append((change.seq, partial(feedback.apply, pipeline, change)))
         steps += [
@@ -74,6 +88,18 @@ class Replay:
 
 def _configure(pipeline: Pipeline, change: SettingsChange) -> None:
     pipeline.configure(StreamSettings.read(change.settings).with_models_of(pipeline.settings))
+
+
+def _retire(pipeline: Pipeline, change: Retirement) -> None:
+    """Leave alone the keys whose state came from a later checkpoint."""
+    table = pipeline.keys
+    slots = {key: table.slot(key) for key in change.keys if table.has(key)}
+    keys = [key for key, slot in slots.items() if slot != REFUSED and table.counters[slot].next_seq <= change.seq]
+    if change.forgotten:
+        pipeline.retire(keys)
+    else:
+        for key in keys:
+            pipeline.close_incidents(key)
 
 
 def _end_incidents(pipeline: Pipeline, seq: int) -> None:

@@ -1,10 +1,13 @@
 """What a pipeline returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
 
 from streamdetect.alerts import Alert
 from streamdetect.arrays import Array, Bools, Floats, Ints
-from streamdetect.records.batch import Stray
+from streamdetect.records.batch import Batch, Stray, concatenate
 
 _WARNINGS_SHOWN = 20
 
@@ -31,13 +34,61 @@ class Scores:
 
 
 @dataclass(slots=True)
+class Buckets:
+    """The buckets that some records closed, in that order, and what the detectors made of them."""
+
+    records: Batch  # each one's start, its measures, and the text field `key`
+    seqs: Ints  # the record that closed each
+    scores: dict[str, Scores]
+    bands: dict[str, Array]  # on request: a BAND for each bucket and measure
+
+    @classmethod
+    def joined(cls, parts: list["Buckets"]) -> "Buckets":
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        return cls(
+            concatenate([part.records for part in parts]),
+            np.concatenate([part.seqs for part in parts]),
+            {name: Scores(np.concatenate([part.scores[name].findings for part in parts])) for name in first.scores},
+            {name: np.concatenate([part.bands[name] for part in parts]) for name in first.bands},
+        )
+
+    def closed_by(self, begin: int, end: int) -> "Buckets":
+        """Those that the records from seq `begin` up to `end` closed."""
+        rows = slice(*self.seqs.searchsorted([begin, end]))
+        scores = {name: Scores(each.findings[rows]) for name, each in self.scores.items()}
+        return Buckets(self.records.take(rows), self.seqs[rows], scores, {})
+
+    def columns(self) -> dict[str, Any]:
+        """As one table."""
+        batch = self.records
+        assert batch.times is not None
+        own = {"time": batch.times.view("datetime64[us]"), "key": batch.texts["key"], "seq": self.seqs}
+        verdicts = {
+            (part if len(self.scores) == 1 else f"{name}.{part}"): getattr(scores, part)
+            for name, scores in self.scores.items()
+            for part in ("score", "raw", "anomaly")
+        }
+        names = [f"input.{name}" if name in own or name in verdicts else name for name in batch.fields]
+        return own | dict(zip(names, batch.values.T, strict=True)) | verdicts
+
+
+@dataclass(slots=True)
 class Result:
     first_seq: int
     scores: dict[str, Scores]  # by detector name
     alerts: list[Alert]
     warnings: list[str]
     bands: dict[str, Array]  # on request, by detector name: a BAND for each record and each of `Pipeline.fields`
-    unscored: Ints | None = None  # the records, if any, whose keys were past the limit
+    refused: list[int] = field(default_factory=list)  # the seqs of records whose keys were past the limit
+    advice: list[str] = field(default_factory=list)  # those warnings that are about the settings, not one record
+    buckets: Buckets | None = None  # under `interval` or `align`, where a record has the scores of what it closed
+
+    def part(self, rows: slice) -> "Result":
+        """A view for some of the records, which shares this result's lists."""
+        scores = {name: Scores(each.findings[rows]) for name, each in self.scores.items()}
+        return replace(self, scores=scores, bands={name: each[rows] for name, each in self.bands.items()})
 
 
 def unscored_warning(count: int, limit: int) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from fnmatch import translate
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -18,13 +19,24 @@ FIELD_RULE = struct(valid_low=np.float64, valid_high=np.float64, min_fall=np.flo
 PERIOD = struct(start=np.int64, offset=np.int64, maintenance=np.bool_)
 
 
+class Measure(NamedTuple):
+    """Something scored of a bucket."""
+
+    name: str
+    words: str  # for people
+    field: str = ""  # whose direction it takes, unless it has its own
+    same_unit: bool = False  # whether it takes the field's minimum deviation too
+    least: float = 0.0  # its minimum deviation otherwise
+
+
 class Rulebook:
     """A profile is one set of rules: 0 is the stream's own, and each override makes another."""
 
-    def __init__(self, settings: StreamSettings, fields: Sequence[str]) -> None:
+    def __init__(self, settings: StreamSettings, fields: Sequence[str], measures: Sequence[Measure] = ()) -> None:
         profiles = [settings, *(override.on_top_of(settings) for override in settings.overrides)]
         self.profiles = np.array([(rules.threshold, _lessons(rules)) for rules in profiles], PROFILE)
         self.fields = np.array([[_field_rule(rules, name) for name in fields] for rules in profiles], FIELD_RULE)
+        self.measures = np.array([[_measure_rule(rules, each) for each in measures] for rules in profiles], FIELD_RULE)
         self.periods = _periods(settings)
         self._patterns = [_pattern(override.keys) for override in settings.overrides]
 
@@ -36,7 +48,6 @@ class Rulebook:
 
 
 def _pattern(keys: str) -> re.Pattern[str]:
-
     return re.compile(translate(keys.replace("[", "[[]")))
 
 
@@ -54,6 +65,17 @@ def _field_rule(rules: Rules, name: str) -> tuple[float, float, float, float]:
         np.inf if direction == "up" else least,
         np.inf if direction == "down" else least,
     )
+
+
+def _measure_rule(rules: Rules, measure: Measure) -> tuple[float, float, float, float]:
+    direction, least = rules.direction, rules.min_deviation
+    if isinstance(direction, dict):
+        direction = direction.get(measure.name, direction.get(measure.field, "both"))
+    if isinstance(least, dict):
+        least = least.get(measure.name, least.get(measure.field, 0.0) if measure.same_unit else measure.least)
+    else:
+        least = max(least, measure.least)
+    return -np.inf, np.inf, np.inf if direction == "up" else least, np.inf if direction == "down" else least
 
 
 def _periods(settings: StreamSettings) -> np.ndarray:

@@ -16,16 +16,19 @@ def track_breaches(
     rows: Array,
     values: Floats,
     given: Floats,
-    first_seq: int,
+    places: Ints,
     sources: Ints,
     breaches: Array,
     invalid: Bools,
 ) -> tuple[int, int]:
-    """As `incidents.track`. A value that was given but not admitted is invalid; `invalid` marks its record."""
+    """As `incidents.track`. A value that was given but not admitted is invalid; `invalid` marks its record.
+
+    `places` gives each row's place in `given`.
+    """
     for index in range(begin, len(rows)):
         row = rows[index]
         for field, source in enumerate(sources):
-            if source >= 0 and np.isnan(values[index, field]) and np.isfinite(given[row.seq - first_seq, source]):
+            if source >= 0 and np.isnan(values[index, field]) and np.isfinite(given[places[index], source]):
                 invalid[index] = not row.quiet
         breach = breaches[row.slot]
         if invalid[index]:

@@ -34,6 +34,8 @@ class Event(NamedTuple):
     end: int
     score: float | None
     fields: list[AlertField]
+    row: int = 0  # among those just watched
+    message: str = ""  # if the fields do not tell the story
 
 
 class DetectorWatcher:
@@ -45,7 +47,7 @@ class DetectorWatcher:
     def watch(
         self, rows: Array, values: Floats, findings: Array, bands: Array, field_rules: Array, names: Sequence[str]
     ) -> list[Event]:
-        self.detector.run(rows, values, findings, bands)
+        """Follow the detector's findings."""
         events: list[Event] = []
         index = -1
         while True:
@@ -54,10 +56,11 @@ class DetectorWatcher:
                 return events
             row = rows[index]
             if change == RESOLVED:
-                events.append(self._resolution(int(row.seq), int(row.slot), names))
+                event = self._resolution(int(row.seq), int(row.slot), names)
             else:
                 fields = responsible_fields(names, values[index], bands[index])
-                events.append(self._event(int(row.seq), int(row.slot), change, findings[index].score, fields))
+                event = self._event(int(row.seq), int(row.slot), change, findings[index].score, fields)
+            events.append(event._replace(row=index))
 
     def close(self, seq: int, slot: int, names: Sequence[str]) -> Event | None:
         incident = self.state.arrays[0][slot]
@@ -106,7 +109,7 @@ class RangeWatcher:
         rows: Array,
         values: Floats,
         given: Floats,
-        first_seq: int,
+        places: Ints,
         sources: Ints,
         field_rules: Array,
         names: Sequence[str],
@@ -116,15 +119,15 @@ class RangeWatcher:
         index = -1
         while True:
             index, change = track_breaches(
-                index + 1, rows, values, given, first_seq, sources, self.state.arrays[0], invalid
+                index + 1, rows, values, given, places, sources, self.state.arrays[0], invalid
             )
             if change == NOTHING:
                 return invalid, events
             row = rows[index]
             if change == RESOLVED:
-                events.append(self._event(int(row.seq), int(row.slot), change, []))
+                events.append(self._event(int(row.seq), int(row.slot), change, [])._replace(row=index))
                 continue
-            record = np.where(sources >= 0, given[row.seq - first_seq, sources], np.nan)
+            record = np.where(sources >= 0, given[places[index], sources], np.nan)
             outside = [
                 field for field, value in enumerate(record) if np.isfinite(value) and np.isnan(values[index, field])
             ]
@@ -140,7 +143,7 @@ class RangeWatcher:
                 )
                 for field in outside
             ]
-            events.append(self._event(int(row.seq), int(row.slot), change, fields))
+            events.append(self._event(int(row.seq), int(row.slot), change, fields)._replace(row=index))
 
     def close(self, seq: int, slot: int, names: Sequence[str]) -> Event | None:
         breach = self.state.arrays[0][slot]

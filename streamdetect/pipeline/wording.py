@@ -10,6 +10,7 @@ from streamdetect.arrays import Array, Floats
 
 _MOST_FIELDS = 10
 _LEAST_SHARE = 0.02
+_DUST = 1e-13  # of the largest figure in a sentence: what rounding leaves of an expectation of 0
 
 
 def finite(number: float) -> float | None:
@@ -57,6 +58,13 @@ def sentence(state: State, kind: Kind, fields: list[AlertField]) -> str:
     return f"{said}; also {', '.join(others)}" if others else said
 
 
+def duration_in_words(seconds: float) -> str:
+    for size, unit in ((86_400, "days"), (3_600, "h"), (60, "min")):
+        if seconds >= 2 * size or (seconds == size and unit != "days"):
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
 def _ending(kind: Kind, fields: list[AlertField]) -> str:
     subject = fields[0]["name"] if fields else "the stream"
     if kind == "invalid":
@@ -76,6 +84,8 @@ def _is_inside_band(field: AlertField) -> bool:
 def _figures(field: AlertField) -> tuple[str, str]:
     """The value and what was expected, with as many digits as it takes to tell them apart."""
     numbers = [field["value"], field["low"], field["high"], field["expected"]]
+    dust = _DUST * max((abs(number) for number in numbers if number is not None), default=0.0)
+    numbers[1:] = [0.0 if number and abs(number) < dust else number for number in numbers[1:]]
     bounds = [number for number in numbers[:3] if number is not None]
     digits = next((d for d in range(3, 12) if len({_rounded(number, d) for number in bounds}) == len(set(bounds))), 12)
     value, low, high, expected = (None if number is None else _rounded(number, digits) for number in numbers)

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 from streamdetect.alerts import Alert, resolution
 from streamdetect.errors import InputError
-from streamdetect.pipeline import Result, feedback
+from streamdetect.pipeline import Result, dropouts, feedback, retirement
 from streamdetect.pipeline.feedback import Feedback, Verdict
-from streamdetect.pipeline.replay import SettingsChange
+from streamdetect.pipeline.labels import Key
+from streamdetect.pipeline.replay import Retirement, SettingsChange
 from streamdetect.records.batch import Batch
 from streamdetect.records.schema import Schema
 from streamdetect.service.held import HeldIncidents
@@ -19,11 +20,11 @@ from streamdetect.service.ingestion import score_posts
 from streamdetect.service.keeper import Keeper
 from streamdetect.service.memory import MemoryBudget
 from streamdetect.service.posts import Post
-from streamdetect.service.silence import Silence
+from streamdetect.service.silence import Silence, is_of_key
 from streamdetect.service.warm_up import compiled
 from streamdetect.settings import StreamSettings
 from streamdetect.settings.server import ServerSettings
-from streamdetect.store import catalogue, replies
+from streamdetect.store import catalogue, posted, replies
 from streamdetect.store.alerts import AlertLog, Incident
 from streamdetect.store.catalogue import Definition
 from streamdetect.store.checkpoints import Checkpoint, DamagedCheckpointError
@@ -32,6 +33,8 @@ from streamdetect.store.log import Log
 
 T = TypeVar("T")
 _LONGEST_REST = 60.0
+_RETIRED_A_STEP = 5_000  # keys, which bounds how long ingestion waits
+_NOTE_DELAY = 5.0  # seconds; the note holds every key, so ended series are saved several at a time
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +53,10 @@ def no_such_stream(name: str) -> InputError:
     return InputError(f"there is no stream called {name!r}", "unknown_stream", status=404)
 
 
+def _keying(settings: StreamSettings) -> object:
+    return settings.key_fields, settings.sensor_field
+
+
 class Engine:
     def __init__(self, name: str, shared: Shared, definition: Definition | None) -> None:
         self.name = name
@@ -62,6 +69,8 @@ class Engine:
         self._failed = False
         self._checkpointed_at = time.time()
         self._compacted_to = 0
+        self._next_sweep = 0.0
+        self._note_due = math.inf
         self.stored = definition  # as last committed; None while the stream does not exist
 
     @property
@@ -94,6 +103,8 @@ class Engine:
         if self.stored is None:
             self.configure(StreamSettings())
         keeper = self.keeper
+        if not keeper.pipeline.records:
+            posted.refuse_records(self._shared.database, self.name)
         keeper.evict()
         began = time.monotonic()
         writes, alerts, batch, live = score_posts(posts, keeper.pipeline, self._silence, self.log)
@@ -117,6 +128,25 @@ class Engine:
             return
         self._redefine(settings, rebuild=self.stored is None or not settings.has_models_of(self.stored.settings))
         self.keeper.pipeline.configure(settings)
+        self._expect_keys(self.keeper)
+
+    def retire(self, keys: list[Key]) -> None:
+        """End the incidents of keys whose source says that they have ended, and expect no more of their records.
+
+        Their models stay until `retire_after`, since a source may say so of a key that is only out of reach.
+        """
+        if self.stored is None:
+            return
+        keeper, now, why = self.keeper, time.time(), "the series has ended"
+        troubled = {each.last["key"] for each in self._shared.alerts.open_incidents(self.name)}
+        closing = [key for key in dict.fromkeys(keys) if key in troubled and keeper.pipeline.keys.has(key)]
+        endings = [alert | {"message": why} for key in closing for alert in keeper.pipeline.close_incidents(key)]
+        writes = []
+        if endings:
+            writes = [self.log.append_change(Retirement(keeper.pipeline.records, closing, False)), keeper.save(closing)]
+        if endings := endings + self._silence.disarm(keys, now, why):
+            self._commit(*writes, self._shared.alerts.append(endings))
+        self._note_due = min(self._note_due, now + _NOTE_DELAY)
 
     def delete(self) -> None:
         endings = self._endings("the stream was deleted")
@@ -125,6 +155,7 @@ class Engine:
         self.stored, self._keeper, self._compacted_to = None, None, 0
 
     def give_feedback(self, name: str, verdict: Verdict) -> Incident | None:
+        posted.refuse_feedback(self._shared.database, self.name)
         incident = self._shared.alerts.incident(name)
         if incident is None or incident.verdict == verdict:
             return incident
@@ -134,10 +165,12 @@ class Engine:
         if last["kind"] != "silence" and last["start_seq"] < self.definition.kept_from:
             raise InputError("this incident's records are past the stream's retention", "records_expired", status=409)
 
-        if last["kind"] == "silence":
+        if is_of_key(last):
             endings, writes = self._silence.judge(incident, verdict, time.time()), [self._silence_note()]
+        elif keeper.pipeline.keys.has(last["key"]):
+            endings, writes = self._judge(keeper, incident, verdict)
         else:
-            endings, writes = self._judge(keeper, last, verdict)
+            endings, writes = [], []  # the key has been retired, so there is no model to correct
         alerts = self._shared.alerts
         self._commit(*writes, alerts.append(endings), alerts.set_verdict(name, verdict))
         return alerts.incident(name)
@@ -162,6 +195,9 @@ class Engine:
         due = max(due, now + 0.1)
         if alerts:
             self._commit(self._shared.alerts.append(alerts))
+        if now >= self._note_due:
+            self._commit(self._silence_note())
+        due = min(due, self._note_due, self._retire_idle(keeper, oldest_waiting or now))
 
         retention, kept_from = self.definition.settings.retention, self.definition.kept_from
         expired_to = self.log.arrived_before(now - retention.total_seconds(), kept_from) if retention else 0
@@ -196,11 +232,36 @@ class Engine:
             while self._keeper.continue_checkpoint():
                 pass
 
-    def _judge(self, keeper: Keeper, last: Alert, verdict: Verdict) -> tuple[list[Alert], list[Write]]:
+    def _retire_idle(self, keeper: Keeper, now: float) -> float:
+        """Forget some of the keys that have been quiet for `retire_after`. Returns when to look again."""
+        if (after := self.definition.settings.retire_after) is None:
+            return math.inf
+        if now < self._next_sweep:
+            return self._next_sweep
+        keys = self._silence.idle(now - after.total_seconds(), _RETIRED_A_STEP)
+        if keys:
+            endings, writes = keeper.retire(keys)
+            endings += self._silence.disarm(keys, now, retirement.MESSAGE)
+            self._silence.forget(keys)
+            self._commit(*writes, self._shared.alerts.append(endings), self._silence_note())
+        if len(keys) < _RETIRED_A_STEP:
+            self._next_sweep = now + max(after.total_seconds() / retirement.SWEEPS, 1.0)
+        return self._next_sweep
+
+    def _expect_keys(self, keeper: Keeper) -> None:
+        self._next_sweep = 0.0
+        if self.definition.settings.retire_after:
+            self._silence.expect(keeper.known_keys(), time.time())
+
+    def _judge(self, keeper: Keeper, incident: Incident, verdict: Verdict) -> tuple[list[Alert], list[Write]]:
+        last = incident.last
+        if last["detector"] == dropouts.DETECTOR:  # its last alert names only the sensors that came back last
+            last = last | {"fields": incident.first["fields"]}
         pipeline, key, why = keeper.pipeline, last["key"], f"marked {verdict}"
         endings = []
         if was_open := last["state"] != "resolved":
-            ended = next(iter(pipeline.close_incidents(key, last["detector"])), resolution(last, why))
+            names = [field["name"] for field in last["fields"]]
+            ended = next(iter(pipeline.close_incidents(key, last["detector"], names)), resolution(last, why))
             last = ended | {"incident": last["incident"], "message": why, "backfill": last["backfill"]}
             endings.append(last)
         given = Feedback.about(last, verdict, pipeline.records, was_open)
@@ -229,6 +290,7 @@ class Engine:
         note = catalogue.note(shared.database, self.name, "silence")
         self._silence = Silence(keeper.pipeline, note, open_alerts, time.time())
         self._held = HeldIncidents(shared.alerts.unpaged(self.name))
+        self._expect_keys(keeper)
         self._keeper = keeper
         return keeper
 
@@ -244,7 +306,7 @@ class Engine:
             signature = compiled(settings, len(settings.fields or definition.schema.fields("number"))).keys.signature()
             definition = definition._replace(generation=definition.generation + 1, signature=signature)
             writes += [Checkpoint(database, self.name, "live").clear, Checkpoint(database, self.name, "base").clear]
-            if self.stored and settings.key_fields != self.stored.settings.key_fields:
+            if self.stored and _keying(settings) != _keying(self.stored.settings):
                 writes.append(catalogue.set_note(self.name, "silence", b""))
             writes.append(self._shared.alerts.append(self._endings("the stream's models were rebuilt")))
         self._define(definition, *writes)
@@ -259,4 +321,5 @@ class Engine:
         return [resolution(incident.last, why) for incident in self._shared.alerts.open_incidents(self.name)]
 
     def _silence_note(self) -> Write:
+        self._note_due = math.inf
         return catalogue.set_note(self.name, "silence", self._silence.note())

@@ -13,7 +13,7 @@ from streamdetect.pipeline.result import stray_warnings, unscored_warning
 from streamdetect.records.batch import NO_TIME, Batch, concatenate, pieces
 from streamdetect.service.posts import Post
 from streamdetect.service.silence import Silence
-from streamdetect.service.traces import traces_of
+from streamdetect.service.traces import bucket_traces, traces_of
 from streamdetect.store.database import Write
 from streamdetect.store.log import BATCH_CELLS, Log
 
@@ -27,7 +27,7 @@ class Scored(NamedTuple):
 
 def score_posts(posts: list[Post], pipeline: Pipeline, silence: Silence, log: Log) -> Scored:
     """Fill in the posts' results."""
-    batch = concatenate([post.batch for post in posts])
+    batch = pipeline.keyed(concatenate([post.batch for post in posts]))
     first_seq = seq = pipeline.records
     for post in posts:
         post.first_seq = seq
@@ -41,16 +41,18 @@ def score_posts(posts: list[Post], pipeline: Pipeline, silence: Silence, log: Lo
     wanted = any(post.wants_scores for post in posts)
     findings: dict[str, list[Array]] = {watcher.name: [] for watcher in pipeline.watchers}
     writes = []
-    unscored = []
+    unscored: list[int] = []
+    advice: list[str] = []
     for piece in pieces(batch, BATCH_CELLS // (max(len(batch.fields), len(pipeline.fields)) + len(batch.texts) + 1)):
         result = pipeline.process(piece, bands=True)
         if len(piece):
-            writes.append(log.append(result.first_seq, piece, traces_of(piece, result, pipeline.fields), now))
+            traces = traces_of(piece, result, pipeline.fields)
+            writes.append(log.append(result.first_seq, piece, traces, now, bucket_traces(result)))
         for alert in result.alerts:
             alert["backfill"] = not live[alert["seq"] - first_seq]
         alerts += result.alerts
-        if result.unscored is not None:
-            unscored.append(result.first_seq + result.unscored)
+        unscored += result.refused
+        advice += result.advice
         if wanted:
             for name, scores in result.scores.items():
                 findings[name].append(scores.findings)
@@ -60,9 +62,12 @@ def score_posts(posts: list[Post], pipeline: Pipeline, silence: Silence, log: Lo
     for alert in alerts:
         posts[bisect_right(starts, alert["seq"]) - 1].alerts.append(alert)
     if unscored:
-        counts = np.diff(np.concatenate(unscored).searchsorted([*starts, seq])).tolist()
+        counts = np.diff(np.searchsorted(unscored, [*starts, seq])).tolist()
         for post, count in zip(posts, counts, strict=True):
             post.warnings += [unscored_warning(count, pipeline.keys.limit)] if count else []
+    if advice:
+        for post in posts:
+            post.warnings += dict.fromkeys(advice)
     if wanted:
         _share_scores(posts, {name: np.concatenate(parts) for name, parts in findings.items()})
     return Scored(writes, alerts, batch, live)

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from streamdetect.alerts import Alert
 from streamdetect.pipeline import Pipeline
-from streamdetect.pipeline.core import Progress
 from streamdetect.pipeline.feedback import Feedback
 from streamdetect.pipeline.labels import Key, key_count_bound
-from streamdetect.pipeline.replay import Replay
+from streamdetect.pipeline.progress import Progress
+from streamdetect.pipeline.replay import Replay, Retirement
 from streamdetect.records.batch import pieces
 from streamdetect.service.memory import MemoryBudget
 from streamdetect.store.catalogue import Definition
@@ -69,7 +70,18 @@ class Keeper:
         progress = max(self._mark.progress, self.pipeline.progress(), key=lambda progress: progress.records)
         self._mark = Mark(max(replay_from or 0, self._mark.replay_from), progress)
         changed = [key for key in keys if key in table.slots and table.residences[table.slots[key]].unsaved]
-        return self._live.save(self._mark, {key: table.save(key) for key in changed})
+        gone, table.gone = table.gone, set()
+        return self._live.save(self._mark, {key: table.save(key) for key in changed}, gone)
+
+    def known_keys(self) -> set[Key]:
+        table = self.pipeline.keys
+        return {*self._live.saved_keys()} - table.gone | table.slots.keys()
+
+    def retire(self, keys: list[Key]) -> tuple[list[Alert], list[Write]]:
+        """Forget the keys. Returns the alerts that end their incidents, and the writes."""
+        endings = self.pipeline.retire(keys)
+        self._mark = Mark(self._mark.replay_from, self.pipeline.progress())
+        return endings, [self._log.append_change(Retirement(self.pipeline.records, keys, True)), self.save([])]
 
     def evict(self) -> None:
         """Move the idlest keys to disk if the stream is past its share of memory."""
@@ -92,7 +104,8 @@ class Keeper:
         replay = Replay(trial, [*self._log.changes(), feedback])
         for stored in self._log.read(trial.records):
             replay.feed(stored.records)
-        self.pipeline.keys.restore(feedback.key, trial.keys.snapshot(feedback.key))
+        if snapshot := trial.keys.get(feedback.key):
+            self.pipeline.keys.restore(feedback.key, snapshot)
 
     def expire(self, definition: Definition, end: int) -> tuple[int, list[Write]]:
         """Fold some of the records before `end` into the base. Returns the oldest seq left, and the writes."""
@@ -104,8 +117,12 @@ class Keeper:
             if time.monotonic() > deadline:
                 break
         snapshots = {key: pipeline.keys.save(key) for key in pipeline.keys.unsaved()}
-        base = self._base.save(Mark(pipeline.records, pipeline.progress()), snapshots)
-        return pipeline.records, [base, self._log.remove(0, pipeline.records)]
+        base = self._base.save(Mark(pipeline.records, pipeline.progress()), snapshots, pipeline.keys.gone)
+        return pipeline.records, [
+            base,
+            self._log.remove(0, pipeline.records),
+            self._log.remove_retirements(pipeline.records),
+        ]
 
     def _load(self, definition: Definition) -> None:
         mark = self._live.mark()
@@ -138,7 +155,11 @@ class Keeper:
 
     def _pipeline(self, definition: Definition, shelf: Checkpoint, progress: Progress) -> Pipeline:
         pipeline = Pipeline(
-            definition.settings, stream=definition.name, generation=definition.generation, max_keys=self._max_keys
+            definition.settings,
+            stream=definition.name,
+            generation=definition.generation,
+            max_keys=self._max_keys,
+            retires=False,
         )
         pipeline.keys.use_shelf(shelf)
         pipeline.resume(progress)

@@ -1,6 +1,8 @@
 """Keys that have stopped sending. This reads the clock, and never touches a model."""
 
 import math
+import time
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 import msgspec
@@ -9,10 +11,12 @@ import numpy as np
 from streamdetect.alerts import Alert, incident_name, resolution
 from streamdetect.arrays import Array, Bools, Ints, Struct, struct
 from streamdetect.detectors.slab import Part, Slab
-from streamdetect.kernels import helper, kernel
+from streamdetect.kernels import kernel
 from streamdetect.pipeline import Pipeline
 from streamdetect.pipeline.feedback import Verdict
 from streamdetect.pipeline.labels import Key, key_column
+from streamdetect.pipeline.pace import GAPS_TO_LEARN, MARGIN, PATIENCE, longest_gap
+from streamdetect.pipeline.wording import duration_in_words
 from streamdetect.records.batch import NO_TEXT, NO_TIME, Batch
 from streamdetect.records.export import iso_time
 from streamdetect.store.alerts import Incident
@@ -20,6 +24,8 @@ from streamdetect.store.alerts import Incident
 # Times and gaps are in seconds.
 _PULSE = struct(
     heard=np.float64,  # when its last record arrived; 0 until one has arrived live
+    arrived=np.float64,  # the same, but of any record, and put off by the time that the service was down
+    paused=np.bool_,  # since its last record, so that the gap teaches nothing
     gap=np.float64,  # the longest recent gap between arrivals
     step=np.float64,  # the longest recent step between record times
     span=np.float64,  # what its first live request covered, which hints at when the next will come
@@ -30,12 +36,14 @@ _PULSE = struct(
     steps=np.int64,
     last_seq=np.int64,
 )
-_GAPS_TO_LEARN = 5
-_PATIENCE = 4.0  # times the usual longest gap
+DETECTOR = "silence"
 _LEAST_SILENCE = 10.0  # shorter ones are pauses of the network or of a runtime
-_MEMORY = 100.0  # a long gap is forgotten over about this many times its length
-_MARGIN = 1.5  # on a silence that feedback has called normal
-_NOTE = msgspec.msgpack.Decoder(tuple[list[Key], bytes])
+_NOTE = msgspec.msgpack.Decoder(tuple[list[Key], bytes, float])
+
+
+def is_of_key(alert: Alert) -> bool:
+    """Whether the alert is about a whole key's silence. The pipeline follows that of single sensors."""
+    return alert["kind"] == "silence" and alert["detector"] == DETECTOR
 
 
 class Silence:
@@ -43,20 +51,51 @@ class Silence:
         self._pipeline = pipeline
         self._slab = Slab(1, pulse=Part(_PULSE))
         self._index: dict[Key, int] = {}
-        self._open = {alert["key"]: alert for alert in open_alerts if alert["kind"] == "silence"}
+        self._open = {alert["key"]: alert for alert in open_alerts if is_of_key(alert)}
         if note:
-            keys, pulses = _NOTE.decode(note)
+            keys, pulses, noted = _NOTE.decode(note)
             self._indices(keys)
             self._pulses[:] = np.frombuffer(pulses, _PULSE)
             heard = self._pulses["heard"]
             heard[heard > 0] = now  # while we were not listening, they were not silent
+            self._pulses["arrived"] += max(now - noted, 0.0)
 
     @property
     def _pulses(self) -> Array:
         return self._slab.arrays[0][: len(self._index)]
 
     def note(self) -> bytes:
-        return msgspec.msgpack.encode((list(self._index), self._pulses.tobytes()))
+        return msgspec.msgpack.encode((list(self._index), self._pulses.tobytes(), time.time()))
+
+    def expect(self, keys: Collection[Key], now: float) -> None:
+        """Start the time to retirement for those of the keys whose last records the note had missed."""
+        table = self._pipeline.keys
+        for key, index in zip(keys, self._indices(list(keys)).tolist(), strict=True):
+            if index >= 0:
+                pulse = self._slab.arrays[0][index]
+                if not pulse.arrived or (
+                    key in table.slots and table.counters[table.slots[key]].next_seq > pulse.last_seq + 1
+                ):
+                    pulse.arrived = now
+
+    def idle(self, since: float, most: int) -> list[Key]:
+        """Some of the keys from which nothing has arrived since then."""
+        indices = np.flatnonzero(self._pulses["arrived"] < since)[:most].tolist()
+        keys = list(self._index) if indices else []
+        return [keys[index] for index in indices]
+
+    def disarm(self, keys: Collection[Key], now: float, why: str) -> list[Alert]:
+        """End these keys' silences, and time each again only from its next record."""
+        self._pulses["heard"][[self._index[key] for key in keys if key in self._index]] = 0.0
+        return [self._close(key, self._open[key]["seq"], now, why) for key in keys if key in self._open]
+
+    def forget(self, keys: Collection[Key]) -> None:
+        for key in keys:
+            del self._index[key]
+        kept = self._slab.arrays[0][list(self._index.values())]
+        self._slab.arrays[0][:] = np.zeros((), _PULSE)
+        self._index = {key: index for index, key in enumerate(self._index)}
+        self._pulses[:] = kept
 
     def hear(self, batch: Batch, first_seq: int, live: Bools, now: float) -> list[Alert]:
         """Learn the pace of the batch's keys, and resolve the silences that it ends."""
@@ -91,7 +130,7 @@ class Silence:
                 pulse.heard = 0.0  # it is timed again from its next record
             if verdict != "contaminated":
                 opened, ended = (datetime.fromisoformat(str(a["time"])) for a in (incident.first, (*endings, last)[0]))
-                pulse.tolerated = max(pulse.tolerated, _MARGIN * (pulse.waited + (ended - opened).total_seconds()))
+                pulse.tolerated = max(pulse.tolerated, MARGIN * (pulse.waited + (ended - opened).total_seconds()))
         return endings
 
     def check(self, now: float) -> tuple[list[Alert], float]:
@@ -105,18 +144,28 @@ class Silence:
         if isinstance(setting, timedelta):
             allowed = np.full(len(pulses), setting.total_seconds())
         else:
-            learnt = np.maximum(pulses["gaps"], pulses["steps"]) >= _GAPS_TO_LEARN
-            allowed = np.where(learnt, np.maximum(_PATIENCE * pace, _LEAST_SILENCE), np.inf)
+            learnt = np.maximum(pulses["gaps"], pulses["steps"]) >= GAPS_TO_LEARN
+            allowed = np.where(learnt, np.maximum(PATIENCE * pace, _LEAST_SILENCE), np.inf)
         due = np.where(pulses["heard"] > 0, pulses["heard"] + np.maximum(allowed, pulses["tolerated"]), np.inf)
         overdue = np.flatnonzero(due <= now).tolist()
         keys = list(self._index) if overdue else []
-        alerts = [self._opening(keys[i], pulses[i], pace[i], now) for i in overdue if keys[i] not in self._open]
+        alerts = []
+        for index in overdue:
+            key, pulse = keys[index], pulses[index]
+            if key in self._open:
+                continue
+            patience = due[index] - pulse.heard
+            watched = max(self._pipeline.active_for(key, round(now * 1e6)) / 1e6, 0.0)
+            if watched < patience:
+                pulse.heard, pulse.paused, due[index] = now - watched, True, now - watched + patience
+            else:
+                alerts.append(self._opening(key, pulse, pace[index], now))
         return alerts, float(due.min(where=due > now, initial=np.inf))
 
     def _opening(self, key: Key, pulse: Struct, pace: float, now: float) -> Alert:
         pipeline, seq = self._pipeline, int(pulse.last_seq)
         pulse.waited = now - pulse.heard
-        usually = f"; the longest usual gap is {_in_words(pace)}" if pace else ""
+        usually = f"; the longest usual gap is {duration_in_words(pace)}" if pace else ""
         self._open[key] = Alert(
             id=0,
             incident=incident_name(pipeline.stream, pipeline.generation, key, "silence", round(now * 1e6)),
@@ -124,7 +173,7 @@ class Silence:
             kind="silence",
             stream=pipeline.stream,
             key=key,
-            detector="silence",
+            detector=DETECTOR,
             seq=seq,
             start_seq=seq,
             end_seq=None,
@@ -132,7 +181,7 @@ class Silence:
             score=None,
             fields=[],
             labels={},
-            message=f"no records for {_in_words(pulse.waited)}{usually}",
+            message=f"no records for {duration_in_words(pulse.waited)}{usually}",
             backfill=False,
         )
         return self._open[key]
@@ -156,37 +205,24 @@ def _hear(indices: Ints, times: Ints, live: Bools, first_seq: int, now: float, p
         if index < 0:
             continue
         pulse = pulses[index]
-        pulse.last_seq = first_seq + row
+        pulse.last_seq, pulse.arrived = first_seq + row, now
         if len(times) and times[row] != NO_TIME:
             moment = times[row] / 1e6
-            if pulse.newest == 0:
+            if pulse.newest == 0 or pulse.paused:
                 pulse.newest = moment
             elif moment > pulse.newest:
-                pulse.step = _longest(pulse.step, moment - pulse.newest, pulse.steps)
+                pulse.step = longest_gap(pulse.step, moment - pulse.newest, pulse.steps, _LEAST_SILENCE)
                 if pulse.heard == now:
                     pulse.span += moment - pulse.newest
                 pulse.newest = moment
                 pulse.steps += 1
-        if live[row] and 0 < pulse.heard < now:
-            pulse.gap = _longest(pulse.gap, now - pulse.heard, pulse.gaps)
+        if live[row] and 0 < pulse.heard < now and not pulse.paused:
+            pulse.gap = longest_gap(pulse.gap, now - pulse.heard, pulse.gaps, _LEAST_SILENCE)
             pulse.gaps += 1
         if live[row] or pulse.heard > 0:
             pulse.heard = now
-
-
-@helper
-def _longest(longest: float, gap: float, seen: int) -> float:
-    if seen >= _GAPS_TO_LEARN:  # an outage must not teach us to sit through the next one
-        gap = min(gap, max(_PATIENCE * longest, _LEAST_SILENCE))
-    return max(gap, longest - gap / _MEMORY)
+        pulse.paused = False
 
 
 def _iso(now: float) -> str | None:
     return iso_time(round(now * 1e3) * 1000)
-
-
-def _in_words(seconds: float) -> str:
-    for size, unit in ((86_400, "days"), (3_600, "h"), (60, "min")):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds:.3g} s"

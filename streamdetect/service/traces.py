@@ -2,7 +2,12 @@
 
 They make a batch with these fields: `score/D` and `anomaly/D` for each detector D, and for each field F the first
 detector's band as `low/F` and `high/F`. A band is kept as its distance from the value, so that two digits serve.
+
+Under `interval` or `align` the records' traces have no fields. The buckets have a batch of their own, with their times,
+the text field `key`, the closing record as `seq`, each measure M as `value/M`, and the fields above.
 """
+
+from itertools import compress
 
 import numpy as np
 
@@ -10,10 +15,27 @@ from streamdetect.arrays import Array, Floats
 from streamdetect.kernels import kernel
 from streamdetect.pipeline import Result
 from streamdetect.pipeline.columns import sources
+from streamdetect.pipeline.result import Buckets
 from streamdetect.records.batch import Batch
 
 
 def traces_of(records: Batch, result: Result, fields: tuple[str, ...]) -> Batch:
+    return Batch((), np.empty((len(records), 0))) if result.buckets else _traces(records, result, fields)
+
+
+def bucket_traces(result: Result) -> Batch | None:
+    """Without the measures that none of these buckets has."""
+    if result.buckets is None or not len(result.buckets.seqs):
+        return None
+    buckets, records = result.buckets, result.buckets.records
+    traces = _traces(records, buckets, records.fields)
+    names = ("seq", *(f"value/{name}" for name in records.fields), *traces.fields)
+    values = np.column_stack([buckets.seqs, records.values, traces.values])
+    kept = ~np.isnan(values).all(axis=0) | [name.startswith("score/") for name in names]
+    return Batch(tuple(compress(names, kept)), np.ascontiguousarray(values[:, kept]), records.times, records.texts)
+
+
+def _traces(records: Batch, result: Result | Buckets, fields: tuple[str, ...]) -> Batch:
     names = [f"{part}/{name}" for name in result.scores for part in ("score", "anomaly")]
     first_band = len(names)
     names += [f"{part}/{name}" for name in fields for part in ("low", "high")]

@@ -19,7 +19,11 @@ from streamdetect.errors import InputError
 from streamdetect.limits import MAX_DETECTORS, MAX_FIELDS
 from streamdetect.settings.base import Duration, Model, Name
 from streamdetect.settings.detectors import AnyDetectorOptions, AutoOptions
+from streamdetect.settings.fleets import ActiveWhen, Align
 
+MOST_GRACE = 10  # intervals
+_MINUTE = timedelta(minutes=1)
+_LONGEST_INTERVAL = timedelta(days=366)
 _DEFAULT_THRESHOLD = 4.0
 _SENSITIVITY_WORDS = {"low": 0.1, "medium": 1.0, "high": 10.0}
 
@@ -102,6 +106,27 @@ class StreamSettings(Rules):
     backfill_after: Duration = Field(timedelta(hours=1), description="Records that arrive this late are backfill.")
     silence_after: Duration | Literal["auto", "never"] = Field("auto", description="When a quiet key is silent.")
     retention: Duration | None = Field(None, description="How long after their arrival records are kept.")
+    retire_after: Duration | None = Field(None, description="A key that is quiet for this long is forgotten.")
+    interval: Duration | None = Field(None, description="Score each key's records in time buckets of this length.")
+    grace: Duration | None = Field(
+        None, description="How long a bucket waits for late records. By default half its length, at most a minute."
+    )
+    align: Align | None = Field(None, description="Score a key's sensors as one vector for each interval.")
+    active_when: ActiveWhen | None = Field(None, description="At other times, learning and alerts pause.")
+
+    @property
+    def step(self) -> timedelta | None:
+        """The length of a bucket, or None if each record is scored."""
+        return self.interval or (_MINUTE if self.align else None)
+
+    @property
+    def wait(self) -> timedelta:
+        """How long after its end a bucket is closed."""
+        return self.grace or min((self.step or timedelta()) / 2, _MINUTE)
+
+    @property
+    def sensor_field(self) -> str | None:
+        return self.align.sensor_field if self.align else None
 
     @property
     def key_fields(self) -> tuple[str, ...]:
@@ -119,6 +144,21 @@ class StreamSettings(Rules):
         except (KeyError, ValueError, OSError):
             raise ValueError(f"{name!r} is not a time zone name like 'Europe/Paris'") from None
         return name
+
+    @field_validator("align", mode="before")
+    @classmethod
+    def _switch(cls, given: object) -> object:
+        return ({} if given else None) if isinstance(given, bool) else given
+
+    @model_validator(mode="after")
+    def _sound_buckets(self) -> Self:
+        if self.interval and self.interval > _LONGEST_INTERVAL:
+            raise ValueError("interval: at most 366d")
+        if self.grace and not (self.step and self.grace <= MOST_GRACE * self.step):
+            raise ValueError(f"grace: needs interval or align, and is at most {MOST_GRACE} intervals")
+        if self.sensor_field in self.key_fields:
+            raise ValueError("align.sensor_field: key_field names the machine, and must leave out the sensor")
+        return self
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:
@@ -147,4 +187,4 @@ class StreamSettings(Rules):
 
 
 # A change to one of these rebuilds the models from the stored records.
-_MODEL_SETTINGS = ("timezone", "key_field", "fields", "detectors")
+_MODEL_SETTINGS = ("timezone", "key_field", "fields", "detectors", "interval", "grace", "align", "active_when")

@@ -1,13 +1,13 @@
 """A stream's saved models: a snapshot for each key, and a mark that says where replay starts."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal
 
 import msgspec
 
-from streamdetect.pipeline.core import Progress
 from streamdetect.pipeline.labels import Key
+from streamdetect.pipeline.progress import Progress
 from streamdetect.store.database import Database, Transaction, Write
 
 
@@ -39,15 +39,24 @@ class Checkpoint:
         rows = self._database.read(query, *self._where, msgspec.json.encode(key))
         return _verified(rows[0][0]) if rows else None
 
+    def saved_keys(self) -> list[Key]:
+        rows = self._database.read("SELECT key FROM snapshots WHERE stream = ? AND tier = ?", *self._where)
+        return [msgspec.json.decode(key) for (key,) in rows]
+
     def mark(self) -> Mark | None:
         rows = self._database.read("SELECT mark FROM checkpoints WHERE stream = ? AND tier = ?", *self._where)
         return msgspec.json.decode(_verified(rows[0][0]), type=Mark) if rows else None
 
-    def save(self, mark: Mark, snapshots: Mapping[Key, bytes]) -> Write:
+    def save(self, mark: Mark, snapshots: Mapping[Key, bytes], gone: Collection[Key] = ()) -> Write:
+        """The snapshots of the keys that are `gone` are removed first."""
+        removed = [(*self._where, msgspec.json.encode(key)) for key in gone]
         rows = [(*self._where, msgspec.json.encode(key), _sealed(snapshot)) for key, snapshot in snapshots.items()]
         sealed_mark = _sealed(msgspec.json.encode(mark))
 
         def write(transaction: Transaction) -> None:
+            transaction.connection.executemany(
+                "DELETE FROM snapshots WHERE stream = ? AND tier = ? AND key = ?", removed
+            )
             transaction.connection.executemany(
                 "INSERT INTO snapshots VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET snapshot = excluded.snapshot", rows
             )

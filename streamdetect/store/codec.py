@@ -1,5 +1,6 @@
 """A batch as bytes. This is part of the stored format: MessagePack around little-endian arrays."""
 
+import cramjam
 import msgspec
 import numpy as np
 
@@ -13,23 +14,30 @@ class _Packed(msgspec.Struct, array_like=True):
     values: memoryview
     coarse: bool
     times: memoryview | None
-    texts: dict[str, tuple[memoryview, list[str]]]
+    texts: dict[str, tuple[memoryview, list[str] | bytes]]  # codes, and labels that are compressed if many
     strays: list[Stray]
     evident_key: tuple[str, ...]
+    buckets: bytes | None = None  # another encoded batch
 
 
 _DECODER = msgspec.msgpack.Decoder(_Packed)
+_LABELS = msgspec.msgpack.Decoder(list[str])
+_MANY_LABELS = 200
 
 
-def encode(batch: Batch, *, coarse: bool = False) -> bytes:
-    """With `coarse`, a value keeps the top half of its 32-bit float: two digits, which is enough to draw it."""
+def encode(batch: Batch, *, coarse: bool = False, buckets: Batch | None = None) -> bytes:
+    """With `coarse`, a value keeps the top half of its 32-bit float: two digits, which is enough to draw it.
+
+    `buckets` go along in full precision, for `decode_buckets`.
+    """
     if coarse:
         values = _bytes(batch.values.astype("<f4", copy=False).ravel().view("<u2")[1::2], "<u2")
     else:
         values = _bytes(batch.values, "<f8")
     times = None if batch.times is None else _bytes(batch.times, "<i8")
-    texts = {name: (_bytes(text.codes, "<i4"), text.labels) for name, text in batch.texts.items()}
+    texts = {name: (_bytes(text.codes, "<i4"), _packed_labels(text.labels)) for name, text in batch.texts.items()}
     packed = _Packed(len(batch), batch.fields, values, coarse, times, texts, batch.strays, batch.evident_key)
+    packed.buckets = encode(buckets) if buckets else None
     return msgspec.msgpack.encode(packed)
 
 
@@ -45,12 +53,25 @@ def decode(encoded: bytes) -> Batch:
         values.astype(np.float64).reshape(packed.count, len(packed.fields)),
         None if packed.times is None else np.frombuffer(packed.times, "<i8").astype(np.int64),
         {
-            name: Text(np.frombuffer(codes, "<i4").astype(np.int64), labels)
+            name: Text(np.frombuffer(codes, "<i4").astype(np.int64), _unpacked_labels(labels))
             for name, (codes, labels) in packed.texts.items()
         },
         packed.strays,
         packed.evident_key,
     )
+
+
+def decode_buckets(encoded: bytes) -> Batch | None:
+    buckets = _DECODER.decode(encoded).buckets
+    return None if buckets is None else decode(buckets)
+
+
+def _packed_labels(labels: list[str]) -> list[str] | bytes:
+    return labels if len(labels) < _MANY_LABELS else bytes(cramjam.zstd.compress(msgspec.msgpack.encode(labels), 1))
+
+
+def _unpacked_labels(labels: list[str] | bytes) -> list[str]:
+    return labels if isinstance(labels, list) else _LABELS.decode(bytes(cramjam.zstd.decompress(labels)))
 
 
 def _bytes(array: Array, dtype: str) -> memoryview:

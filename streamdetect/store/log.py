@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from streamdetect.pipeline.replay import Change
 from streamdetect.records.batch import NO_TIME, Batch, concatenate
@@ -14,6 +15,7 @@ BATCH_CELLS = 131_072  # records times fields in one stored batch: a megabyte
 _END = 2**63 - 1
 _PAGE_BYTES = 4 * 2**20
 _PAGE_BATCHES = 1_024
+_PAGE_BUCKET_BATCHES = 64
 _SMALL_BYTES = 4_096
 _RUN_TO_COMPACT = 128
 _CHANGE = msgspec.json.Decoder(Change)
@@ -87,15 +89,34 @@ class Log:
                 yield Stored(max(begin, first), _joined(rows, 1, wanted), _joined(rows, 2, wanted) if traces else None)
             begin = stop
 
+    def buckets(self, begin: int = 0, end: int = _END) -> Batch:
+        """The traces of the buckets that records from seq `begin` up to `end` closed. This reads no records."""
+        query = (
+            "SELECT first_seq + count, traces FROM batches "
+            "WHERE stream = ?1 AND first_seq < ?3 AND first_seq >= "
+            "(SELECT coalesce(max(first_seq), 0) FROM batches WHERE stream = ?1 AND first_seq <= ?2) "
+            f"ORDER BY first_seq LIMIT {_PAGE_BUCKET_BATCHES}"
+        )
+        parts = []
+        while (rows := self._database.read(query, self._stream, begin, end)) and rows[-1][0] > begin:
+            for _, traces in rows:
+                if part := codec.decode_buckets(traces):
+                    seqs = part.values[:, part.fields.index("seq")]
+                    parts.append(part.take(np.flatnonzero((seqs >= begin) & (seqs < end))))
+            begin = rows[-1][0]
+        return concatenate(parts) if parts else Batch(("seq",), np.empty((0, 1)), np.empty(0, np.int64))
+
     def changes(self) -> list[Change]:
         rows = self._database.read("SELECT change FROM changes WHERE stream = ? ORDER BY id", self._stream)
         return [_CHANGE.decode(change) for (change,) in rows]
 
-    def append(self, first_seq: int, records: Batch, traces: Batch, arrived: float) -> Write:
+    def append(
+        self, first_seq: int, records: Batch, traces: Batch, arrived: float, buckets: Batch | None = None
+    ) -> Write:
         earliest = latest = None
         if records.times is not None and (newest := int(records.times.max())) != NO_TIME:
             earliest, latest = int(records.times.min(where=records.times != NO_TIME, initial=newest)), newest
-        blobs = codec.encode(records), codec.encode(traces, coarse=True)
+        blobs = codec.encode(records), codec.encode(traces, coarse=True, buckets=buckets)
         row = (self._stream, first_seq, len(records), arrived, earliest, latest, *blobs)
         return lambda transaction: transaction.run("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
 
@@ -109,6 +130,13 @@ class Log:
             transaction.run(query, self._stream, begin, end)
 
         return write
+
+    def remove_retirements(self, end: int) -> Write:
+        """Those before seq `end`, but for the last that forgot keys, on which the names of later incidents rest."""
+        past = f"stream = ?1 AND {_member('type')} = 'retirement' AND {_member('seq')} < ?2"
+        last = f"SELECT max(id) FROM changes WHERE {past} AND {_member('forgotten')}"
+        query = f"DELETE FROM changes WHERE {past} AND id IS NOT ({last})"
+        return lambda transaction: transaction.run(query, self._stream, end)
 
     def compact(self, begin: int) -> int:
         """Merge the next long run of small batches from `begin`. Returns where to go on from."""
@@ -127,10 +155,15 @@ class Log:
         assert merged.traces is not None
         end = merged.first_seq + len(merged.records)
         arrived = max(row[2] for row in rows if row[0] < end)
-        self._database.commit(
-            self.remove(merged.first_seq, end), self.append(merged.first_seq, merged.records, merged.traces, arrived)
+        write = self.append(
+            merged.first_seq, merged.records, merged.traces, arrived, self.buckets(merged.first_seq, end)
         )
+        self._database.commit(self.remove(merged.first_seq, end), write)
         return end
+
+
+def _member(name: str) -> str:
+    return f"json_extract(CAST(change AS TEXT), '$.{name}')"
 
 
 def _end_of_page(sizes: list[tuple[int, int]]) -> int:

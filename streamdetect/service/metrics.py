@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label takes users' text, so the number of series is fixed."""
+"""Prometheus metrics. No label takes text from a request, so the number of series is fixed."""
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
@@ -19,3 +19,10 @@ OPEN_INCIDENTS = Gauge("streamdetect_open_incidents", "Incidents that have not r
 MODEL_BYTES = Gauge("streamdetect_model_bytes", "Model state in memory")
 STORE_BYTES = Gauge("streamdetect_store_bytes", "Size of the stored data")
 DISK_FREE_BYTES = Gauge("streamdetect_disk_free_bytes", "Room left for the store")
+
+RECEIVER_UP = Gauge("streamdetect_receiver_up", "0 while a webhook or Alertmanager is failing", ["receiver"])
+RECEIVER_BACKLOG = Gauge("streamdetect_receiver_backlog", "Alerts that a receiver has yet to deal with", ["receiver"])
+DELIVERIES = Counter("streamdetect_deliveries", "Requests to receivers", ["receiver", "outcome"])
+REMOTE_SAMPLES = Counter("streamdetect_remote_write_samples", "Samples that came by remote write", ["outcome"])
+MQTT_UP = Gauge("streamdetect_mqtt_up", "1 while connected to the broker and subscribed", ["client"])
+MQTT_MESSAGES = Counter("streamdetect_mqtt_messages", "Messages from the broker", ["outcome"])

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import re
 import signal
 import socket
 import sys
@@ -12,6 +13,7 @@ import uvicorn
 
 from streamdetect.errors import InputError
 from streamdetect.service.app import App
+from streamdetect.service.integrations import Integrations
 from streamdetect.service.logs import start_logging
 from streamdetect.service.service import Service
 from streamdetect.settings.server import ServerSettings
@@ -51,13 +53,14 @@ def serve(settings: ServerSettings) -> None:
 
 async def _run(server: uvicorn.Server, settings: ServerSettings, listener: socket.socket) -> None:
     logger.info("loading the models; a first start also compiles the kernels")
-    async with Service.running(settings) as service:
-        server.config.app = App(service)
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    url = f"{'https' if settings.tls_certificate else 'http'}://{host}:{listener.getsockname()[1]}"
+    public_url = str(settings.public_url or re.sub(r"0\.0\.0\.0|\[::\]", socket.gethostname(), url)).rstrip("/")
+    async with Service.running(settings) as service, Integrations.running(service, public_url) as integrations:
+        server.config.app = App(service, integrations=integrations)
         server.config.load()
         gc.freeze()  # or each full collection would walk all of numba's objects while requests wait
         listener.listen(server.config.backlog)
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
-        url = f"{'https' if settings.tls_certificate else 'http'}://{host}:{listener.getsockname()[1]}"
         logger.info("ready", extra={"url": url, "data_dir": str(settings.data_dir.resolve())})
         await server.serve([listener])
     logger.info("stopped")

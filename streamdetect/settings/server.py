@@ -6,12 +6,13 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ByteSize, Field, FilePath, PositiveInt, SecretStr, ValidationError, model_validator
+from pydantic import ByteSize, Field, FilePath, HttpUrl, PositiveInt, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_KEYS
 from streamdetect.settings.base import Duration, refusal
+from streamdetect.settings.integrations import AlertmanagerSettings, MqttSettings, WebhookSettings, receiver_names
 from streamdetect.settings.stream import StreamSettings
 
 Token = Annotated[SecretStr, Field(min_length=1)]
@@ -49,6 +50,17 @@ class ServerSettings(BaseSettings):
 
     streams: dict[str, StreamSettings] = {}
 
+    public_url: HttpUrl | None = None  # where people reach the dashboard, for the links in alerts
+    webhooks: tuple[WebhookSettings, ...] = ()
+    alertmanagers: tuple[AlertmanagerSettings, ...] = ()
+    mqtt: MqttSettings | None = None
+
+    @property
+    def receivers(self) -> dict[str, WebhookSettings | AlertmanagerSettings]:
+        names = receiver_names("webhook", self.webhooks) + receiver_names("alertmanager", self.alertmanagers)
+        receivers: list[WebhookSettings | AlertmanagerSettings] = [*self.webhooks, *self.alertmanagers]
+        return dict(zip(names, receivers, strict=True))
+
     @property
     def tokens(self) -> dict[Literal["admin", "ingest", "read"], SecretStr]:
         given: dict[Any, Any] = {"admin": self.token, "ingest": self.ingest_token, "read": self.read_token}
@@ -60,6 +72,8 @@ class ServerSettings(BaseSettings):
             raise ValueError(f"listening on {self.host} needs a token: set STREAMDETECT_TOKEN")
         if self.tls_key and not self.tls_certificate:
             raise ValueError("tls_key needs tls_certificate")
+        if len(self.receivers) < len(self.webhooks) + len(self.alertmanagers):
+            raise ValueError("two webhooks or Alertmanagers have the same name")
         return self
 
     @classmethod

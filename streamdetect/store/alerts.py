@@ -33,6 +33,7 @@ class AlertLog:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.on_stored: Callable[[list[Entry]], object] = lambda _: None  # called in order, after each commit
+        self.on_paged: Callable[[], object] = lambda: None  # called after each commit that may have added pages
 
     def last_id(self) -> int:
         return int(self._database.read("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'alerts'")[0][0])
@@ -71,8 +72,10 @@ class AlertLog:
             entries = [Entry(alert["id"], alert["stream"], msgspec.json.encode(alert).decode()) for alert in alerts]
             transaction.connection.executemany("INSERT INTO alerts VALUES (?, ?, ?)", entries)
             for alert in alerts:
+                # An incident that is new and resolved was deleted with its stream, and may have paged before that.
                 [(paged,)] = transaction.connection.execute(
-                    "INSERT INTO incidents VALUES (:incident, :stream, :state != 'resolved', :id, :id, NULL, 0) "
+                    "INSERT INTO incidents "
+                    "VALUES (:incident, :stream, :state != 'resolved', :id, :id, NULL, :state = 'resolved') "
                     "ON CONFLICT DO UPDATE SET open = excluded.open, last_alert = excluded.last_alert RETURNING paged",
                     alert,
                 )
@@ -80,7 +83,7 @@ class AlertLog:
                     transaction.run(_PAGE, alert["stream"], alert["id"], time.time())
                 elif not alert["backfill"]:
                     _start_paging(transaction, alert["incident"])
-            transaction.after_commit.append(lambda: self.on_stored(entries))
+            transaction.after_commit += [lambda: self.on_stored(entries), self.on_paged]
 
         return write
 
@@ -89,7 +92,15 @@ class AlertLog:
         return [each.last for each in self._incidents("WHERE incidents.stream = ? AND open AND NOT paged", stream)]
 
     def start_paging(self, incident: str) -> Write:
-        return lambda transaction: _start_paging(transaction, incident)
+        def write(transaction: Transaction) -> None:
+            _start_paging(transaction, incident)
+            transaction.after_commit.append(self.on_paged)
+
+        return write
+
+    def paging(self) -> list[Incident]:
+        """The open incidents that have paged."""
+        return self._incidents("WHERE open AND paged")
 
     def set_verdict(self, incident: str, verdict: str) -> Write:
         return lambda transaction: transaction.run("UPDATE incidents SET verdict = ? WHERE name = ?", verdict, incident)

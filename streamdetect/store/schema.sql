@@ -67,6 +67,17 @@ CREATE TABLE pages (
     alert INTEGER NOT NULL,
     queued REAL NOT NULL
 );
+-- Webhooks and Alertmanagers: the last page that each has dealt with, and what it must remember of incidents.
+CREATE TABLE receivers (
+    name TEXT PRIMARY KEY,
+    cursor INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE TABLE reminders (
+    receiver TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    reminder BLOB NOT NULL,
+    PRIMARY KEY (receiver, subject)
+);
 
 CREATE TABLE replies (
     stream TEXT NOT NULL,

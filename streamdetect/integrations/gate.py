@@ -1,0 +1,127 @@
+"""Which alerts one receiver hears of, and when. It reads no clock, so a backlog is judged as it would have been live.
+
+A receiver that has heard of an incident hears all the rest of it, whatever its filters say.
+"""
+
+import heapq
+import math
+from fnmatch import fnmatchcase
+
+import msgspec
+
+from streamdetect.alerts import Alert
+from streamdetect.settings.integrations import ReceiverSettings
+
+
+class Waiting(msgspec.Struct, tag=True):
+    """An incident that is announced at `until`, unless it resolves first."""
+
+    until: float
+    alerts: list[Alert]
+
+
+class Announced(msgspec.Struct, tag=True):
+    since: float
+    first: Alert
+    latest: Alert
+
+
+class Cooling(msgspec.Struct, tag=True):
+    """A key whose next incident must wait."""
+
+    until: float
+
+
+class Notice(msgspec.Struct):
+    """An alert to send, with the time and the alert that announced its incident."""
+
+    alert: Alert
+    since: float
+    first: Alert
+
+
+Reminder = Waiting | Announced | Cooling
+_REMINDER = msgspec.json.Decoder(Reminder)
+
+
+class Gate:
+    def __init__(self, settings: ReceiverSettings, saved: dict[str, bytes]) -> None:
+        self._settings = settings
+        self._reminders: dict[str, Reminder] = {subject: _REMINDER.decode(each) for subject, each in saved.items()}
+        self._timers = sorted(_timer(*item) for item in self._reminders.items() if not isinstance(item[1], Announced))
+        self._changed: set[str] = set()
+
+    @property
+    def next_due(self) -> float:
+        return self._timers[0][0] if self._timers else math.inf
+
+    def announced(self) -> list[Notice]:
+        """The open incidents that the receiver has heard of."""
+        return [Notice(r.latest, r.since, r.first) for r in self._reminders.values() if isinstance(r, Announced)]
+
+    def admit(self, alert: Alert, now: float) -> list[Notice]:
+        """What to send, given that `alert` was raised at `now`."""
+        notices = self.release(now)
+        name, ended = alert["incident"], alert["state"] == "resolved"
+        match self._reminders.get(name):
+            case Announced(since, first):
+                self._set(name, None if ended else Announced(since, first, alert))
+                notices.append(Notice(alert, since, first))
+            case Waiting(until, alerts):
+                self._set(name, None if ended else Waiting(until, [*alerts, alert]))
+            case _ if not ended and self._wants(alert):
+                least = self._settings.min_duration
+                self._wait(name, Waiting(now + (least.total_seconds() if least else 0), [alert]))
+        return notices + self.release(now)
+
+    def release(self, now: float) -> list[Notice]:
+        """The incidents that have waited long enough by `now`."""
+        notices = []
+        while self.next_due <= now:
+            due, _, subject = heapq.heappop(self._timers)
+            match self._reminders.get(subject):
+                case Cooling(until) if until == due:
+                    self._set(subject, None)
+                case Waiting(until, alerts) if until == due:
+                    notices += self._announce(alerts, due)
+        return notices
+
+    def changes(self) -> dict[str, bytes | None]:
+        """What to save since the last call."""
+        changed, self._changed = self._changed, set()
+        return {s: msgspec.json.encode(self._reminders[s]) if s in self._reminders else None for s in changed}
+
+    def _announce(self, alerts: list[Alert], now: float) -> list[Notice]:
+        first = alerts[0]
+        if cooldown := self._settings.cooldown:
+            key = ascii((first["stream"], first["key"]))
+            if isinstance(cooling := self._reminders.get(key), Cooling) and cooling.until > now:
+                self._wait(first["incident"], Waiting(cooling.until, alerts))
+                return []
+            self._wait(key, Cooling(now + cooldown.total_seconds()))
+        self._set(first["incident"], Announced(now, first, alerts[-1]))
+        return [Notice(alert, now, first) for alert in alerts]
+
+    def _wants(self, alert: Alert) -> bool:
+        settings = self._settings
+        return (
+            any(fnmatchcase(alert["stream"], pattern.replace("[", "[[]")) for pattern in settings.streams or ("*",))
+            and (settings.kinds is None or alert["kind"] in settings.kinds)
+            and (alert["score"] is None or alert["score"] >= settings.min_score)
+        )
+
+    def _wait(self, subject: str, reminder: Waiting | Cooling) -> None:
+        self._set(subject, reminder)
+        heapq.heappush(self._timers, _timer(subject, reminder))
+
+    def _set(self, subject: str, reminder: Reminder | None) -> None:
+        self._changed.add(subject)
+        if reminder is None:
+            del self._reminders[subject]
+        else:
+            self._reminders[subject] = reminder
+
+
+def _timer(subject: str, reminder: Waiting | Cooling) -> tuple[float, int, str]:
+    """Incidents that fall due together keep the order of the log."""
+    return reminder.until, reminder.alerts[0]["id"] if isinstance(reminder, Waiting) else 0, subject

@@ -1,0 +1,192 @@
+"""The body of a Prometheus remote write 1.0 request, as columns.
+
+Prometheus sends every sample as a message of its own, with all of its labels. A protobuf library would make a dozen
+Python objects of each, so a kernel walks the bytes instead, and labels become text only for a series that is new.
+"""
+
+from typing import NamedTuple
+
+import cramjam
+import numpy as np
+
+from streamdetect.arrays import Array, Ints, Struct, struct
+from streamdetect.errors import InputError
+from streamdetect.kernels import helper, kernel
+
+MAX_BYTES = 64 * 2**20  # after decompression
+MAX_SAMPLES = 1_000_000
+
+SAMPLE = struct(
+    fingerprint=np.uint64,  # of its series, whatever the order of the labels
+    time=np.int64,  # milliseconds
+    value=np.float64,
+    begin=np.int32,  # where its series lies in the body
+    end=np.int32,
+    suffix=np.uint8,
+    stale=np.bool_,
+)
+# A native histogram is read as the two series that a classic one has beside its buckets.
+_SUFFIXES = ("", "_count", "_sum", "_gcount", "_gsum")
+
+_STALE_MARKER = 0x7FF0000000000002
+_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
+# Tags: a field's number, and how it is written.
+_SERIES, _METADATA = 1 << 3 | _BYTES, 3 << 3 | _BYTES
+_LABEL, _SAMPLE, _HISTOGRAM = 1 << 3 | _BYTES, 2 << 3 | _BYTES, 4 << 3 | _BYTES
+_NAME, _TEXT = 1 << 3 | _BYTES, 2 << 3 | _BYTES
+_VALUE, _TIME = 1 << 3 | _FIXED64, 2 << 3 | _VARINT
+_WHOLE_COUNT, _COUNT, _SUM = 1 << 3 | _VARINT, 2 << 3 | _FIXED64, 3 << 3 | _FIXED64
+_RESET_HINT, _HISTOGRAM_TIME, _GAUGE_HINT = 14 << 3 | _VARINT, 15 << 3 | _VARINT, 3
+_TYPE, _FAMILY, _GAUGE = 1 << 3 | _VARINT, 2 << 3 | _BYTES, 2
+
+
+class WriteRequest(NamedTuple):
+    data: Array
+    samples: Array
+    gauges: set[str]  # the metrics that its metadata calls gauges
+
+    def labels(self, sample: Struct) -> dict[str, str]:
+        """Those of the sample's series. A label without a value is no label."""
+        text = self.data[sample.begin : sample.end].tobytes()
+        spans = (_label_spans(self.data, int(sample.begin), int(sample.end)) - sample.begin).tolist()
+        labels = {text[a:b].decode(errors="replace"): text[c:d].decode(errors="replace") for a, b, c, d in spans}
+        if sample.suffix:
+            labels["__name__"] = labels.get("__name__", "") + _SUFFIXES[sample.suffix]
+        return labels
+
+
+def read(body: bytes) -> WriteRequest:
+    try:
+        size = cramjam.snappy.decompress_raw_len(body)
+        if size > MAX_BYTES:
+            raise InputError(f"the body unpacks to more than {MAX_BYTES:,} bytes", "body_too_large", status=413)
+        data = np.empty(size, np.uint8)
+        cramjam.snappy.decompress_raw_into(body, data)
+    except cramjam.DecompressionError as error:
+        raise InputError(f"the body is not a Snappy block: {error}", "invalid_encoding", status=400) from None
+    samples = np.empty(min(size, MAX_SAMPLES), SAMPLE)
+    gauges = np.empty((size // 4, 2), np.int32)
+    try:
+        sample_count, gauge_count = _walk(data, samples, gauges)
+    except ValueError:
+        raise InputError("the body is not a prometheus.WriteRequest", "invalid_protobuf", status=400) from None
+    if sample_count > MAX_SAMPLES:
+        raise InputError(f"a request holds at most {MAX_SAMPLES:,} samples", "too_many_values", status=413)
+    names = {data[begin:end].tobytes().decode(errors="replace") for begin, end in gauges[:gauge_count]}
+    return WriteRequest(data, samples[:sample_count], names)
+
+
+@kernel
+def _walk(data: Array, samples: Array, gauges: Array) -> tuple[int, int]:
+    """Fill `samples`, as far as they have room, and `gauges` with where their names lie. Returns both counts."""
+    at = sample_count = gauge_count = 0
+    while at < len(data):
+        tag, begin, at = _field(data, at, len(data))
+        if tag == _SERIES:
+            sample_count = _read_series(data, begin, at, samples, sample_count)
+        elif tag == _METADATA and _find(data, begin, at, _TYPE)[0] == _GAUGE:
+            gauges[gauge_count, 0], gauges[gauge_count, 1] = _find(data, begin, at, _FAMILY)
+            gauge_count += 1
+    return sample_count, gauge_count
+
+
+@kernel
+def _label_spans(data: Array, at: int, end: int) -> Ints:
+    """A row for each label: where its name begins and ends, and then its value."""
+    spans = np.empty(((end - at) // 4, 4), np.int64)
+    count = 0
+    while at < end:
+        tag, begin, at = _field(data, at, end)
+        if tag == _LABEL:
+            name, text = _find(data, begin, at, _NAME), _find(data, begin, at, _TEXT)
+            if text[1] > text[0]:
+                spans[count] = name + text
+                count += 1
+    return spans[:count]
+
+
+@helper
+def _read_series(data: Array, begin: int, end: int, samples: Array, count: int) -> int:
+    first, at, fingerprint = count, begin, np.uint64(0)
+    while at < end:
+        tag, start, at = _field(data, at, end)
+        if tag == _LABEL:
+            name, text = _find(data, start, at, _NAME), _find(data, start, at, _TEXT)
+            if text[1] > text[0]:
+                fingerprint += _hash(data, text[0], text[1], _hash(data, name[0], name[1], np.uint64(0)))
+        elif tag == _SAMPLE:
+            count = _add(samples, count, _find(data, start, at, _TIME)[0], _find(data, start, at, _VALUE)[0], 0)
+        elif tag == _HISTOGRAM:
+            time, total = _find(data, start, at, _HISTOGRAM_TIME)[0], _find(data, start, at, _SUM)[0]
+            whole = np.float64(np.uint64(_find(data, start, at, _WHOLE_COUNT)[0])).view(np.int64)
+            observations = total if total == _STALE_MARKER else _find(data, start, at, _COUNT)[0] | int(whole)
+            suffix = 3 if _find(data, start, at, _RESET_HINT)[0] == _GAUGE_HINT else 1
+            count = _add(samples, _add(samples, count, time, observations, suffix), time, total, suffix + 1)
+    for index in range(first, min(count, len(samples))):
+        sample = samples[index]
+        sample.fingerprint, sample.begin, sample.end = fingerprint + sample.suffix, begin, end
+    return count
+
+
+@helper
+def _add(samples: Array, count: int, time: int, bits: int, suffix: int) -> int:
+    if count < len(samples):
+        sample = samples[count]
+        sample.time, sample.value, sample.suffix = time, np.int64(bits).view(np.float64), suffix
+        sample.stale = bits == _STALE_MARKER
+    return count + 1
+
+
+@helper
+def _hash(data: Array, begin: int, end: int, seed: np.uint64) -> np.uint64:
+    """FNV-1a, then mixed so that sums of hashes are hashes too. Stores hold these, so it must not change."""
+    state = seed ^ np.uint64(0xCBF29CE484222325)
+    for at in range(begin, end):
+        state = (state ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
+    state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return state ^ state >> np.uint64(31)
+
+
+@helper
+def _find(data: Array, at: int, end: int, wanted: int) -> tuple[int, int]:
+    """A message's value for a tag, and where that ends; zeros, which are protobuf's defaults, if it has none."""
+    found = 0, 0
+    while at < end:
+        tag, value, at = _field(data, at, end)
+        if tag == wanted:
+            found = value, at
+    return found
+
+
+@helper
+def _field(data: Array, at: int, end: int) -> tuple[int, int, int]:
+    """The tag at `at`; its number, or for bytes where they begin; and where the next field begins."""
+    tag, at = _varint(data, at, end)
+    kind = tag & 7
+    if kind == _VARINT:
+        value, at = _varint(data, at, end)
+        size = 0
+    elif kind == _BYTES:
+        size, at = _varint(data, at, end)
+        value = at
+    else:
+        size, value = 8 if kind == _FIXED64 else 4 if kind == _FIXED32 else -1, 0
+    if tag < 8 or not 0 <= size <= end - at:
+        raise ValueError
+    if kind == _FIXED64:
+        for byte in range(8):
+            value |= int(np.int64(data[at + byte]) << 8 * byte)
+    return tag, value, at + size
+
+
+@helper
+def _varint(data: Array, at: int, end: int) -> tuple[int, int]:
+    value = shift = 0
+    while at < end and shift < 64:
+        byte = np.int64(data[at])
+        value |= int((byte & 0x7F) << shift)
+        at, shift = at + 1, shift + 7
+        if byte < 0x80:
+            return value, at
+    raise ValueError

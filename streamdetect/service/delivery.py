@@ -1,0 +1,222 @@
+"""Sending alerts to webhooks and Alertmanagers: in order, at least once, each from a stored cursor of its own."""
+
+import asyncio
+import hmac
+import logging
+import math
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+import httpx
+import msgspec
+
+from streamdetect.integrations import alertmanager, slack
+from streamdetect.integrations.gate import Gate, Notice
+from streamdetect.service import metrics
+from streamdetect.service.retries import backoff
+from streamdetect.settings.integrations import AlertmanagerSettings, ReceiverSettings, WebhookSettings
+from streamdetect.store import pages
+from streamdetect.store.alerts import Incident
+from streamdetect.store.database import Database
+
+S = TypeVar("S", bound=ReceiverSettings)
+
+_PAGES_A_ROUND = 1_000
+_PAGES_A_MESSAGE = 50_000
+_ALERTS_A_REQUEST = 500
+_TIMEOUT = 10.0
+_LONGEST_REPLY = 65_536
+_LONGEST_RETRY_AFTER = 300
+# These blame the message, and retrying it for ever would hold back every later one. Any other failure is waited out.
+_REFUSALS = (400, 413, 422)
+_PATIENCE_WITH_REFUSALS = 600.0
+
+logger = logging.getLogger(__name__)
+
+
+class Receiver(ABC, Generic[S]):
+    def __init__(self, name: str, settings: S, database: Database, public_url: str) -> None:
+        self.name, self.settings = name, settings
+        self.cursor = 0
+        self.news = asyncio.Event()
+        self.error: str | None = None
+        self.failing_since: float | None = None
+        self.counts = dict.fromkeys(("delivered", "failed", "dropped"), 0)
+        self._database, self._public_url = database, public_url
+        self._url = httpx.URL(settings.url.get_secret_value())
+        self._headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
+        self._client = httpx.AsyncClient(
+            headers={"Content-Type": "application/json", "User-Agent": "streamdetect"}, timeout=None
+        )
+        self._gate = Gate(settings, {})
+        self._wake_at = math.inf
+        self._note_health(None)
+        for outcome in self.counts:
+            metrics.DELIVERIES.labels(name, outcome)
+
+    def enrol(self, open_incidents: Callable[[], list[Incident]]) -> None:
+        """Start a new receiver at the end of the log."""
+        self._database.commit(pages.advance(self.name, pages.newest(self._database), self._gate.changes()))
+
+    async def run(self) -> None:
+        async with self._client:
+            for delay in backoff():
+                try:
+                    self.cursor = pages.cursors(self._database)[self.name]
+                    self._gate = await asyncio.to_thread(
+                        lambda: Gate(self.settings, pages.reminders(self._database, self.name))
+                    )
+                    while True:
+                        await self._round()
+                except Exception:
+                    logger.exception("delivery starts again from its cursor", extra={"receiver": self.name})
+                    await asyncio.sleep(delay)
+
+    @abstractmethod
+    async def _deliver(self, notices: list[Notice]) -> None: ...
+
+    async def _round(self) -> None:
+        began = self.cursor
+        notices, cursor = await self._collect(began)
+        if notices:
+            notices, cursor = await self._widen(notices, cursor)
+        await self._deliver(notices)
+        await self._save(cursor)
+        if cursor == began:
+            rest = min(self._gate.next_due, self._wake_at) - time.time()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(rest, 60)):
+                    await self.news.wait()
+
+    async def _widen(self, notices: list[Notice], cursor: int) -> tuple[list[Notice], int]:
+        """Add whatever should go out together with these notices."""
+        return notices, cursor
+
+    async def _collect(self, cursor: int, limit: int = _PAGES_A_ROUND) -> tuple[list[Notice], int]:
+        self.news.clear()
+        now, newest = time.time(), pages.newest(self._database)
+        found = await asyncio.to_thread(pages.after, self._database, cursor, limit) if newest > cursor else []
+        notices = [notice for page in found for notice in self._gate.admit(page.alert, page.queued)]
+        cursor = found[-1].id if found else cursor
+        if len(found) < limit:  # only now is it certain that a waiting incident has not resolved
+            return notices + self._gate.release(now), max(cursor, newest)
+        return notices, cursor
+
+    async def _save(self, cursor: int) -> None:
+        if (changes := self._gate.changes()) or cursor > self.cursor:
+            await asyncio.to_thread(self._database.commit, pages.advance(self.name, cursor, changes))
+            self.cursor = cursor
+
+    async def _post(self, request: Callable[[], tuple[bytes, dict[str, str]]]) -> None:
+        """Return once the receiver has taken the request, which is made anew for each try."""
+        refused_since = math.inf
+        for delay in backoff():
+            status, error, retry_after = await self._try(*request())
+            self._note_health(error)
+            self._count("failed" if error else "delivered")
+            if error is None:
+                return
+            refused_since = min(refused_since, time.time()) if status in _REFUSALS else math.inf
+            if time.time() - refused_since > _PATIENCE_WITH_REFUSALS:
+                logger.error("a message was refused for too long, and is dropped", extra={"receiver": self.name})
+                self._count("dropped")
+                return
+            await asyncio.sleep(max(delay * random.uniform(0.8, 1), min(retry_after, _LONGEST_RETRY_AFTER)))
+
+    async def _try(self, body: bytes, headers: dict[str, str]) -> tuple[int, str | None, int]:
+        """The status, what went wrong, and the seconds to wait. Errors' own texts may quote the URL, so none is used."""
+        try:
+            async with (
+                asyncio.timeout(_TIMEOUT),
+                self._client.stream("POST", self._url, content=body, headers=self._headers | headers) as reply,
+            ):
+                async for _ in reply.aiter_raw():  # so that the connection can be used again
+                    if reply.num_bytes_downloaded > _LONGEST_REPLY:
+                        break
+        except TimeoutError:
+            return 0, f"no answer within {_TIMEOUT:g} s", 0
+        except httpx.HTTPError as error:
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            return 0, "its certificate is not trusted" if untrusted else f"no connection ({type(error).__name__})", 0
+        wait = reply.headers.get("retry-after", "")[:9]
+        problem = None if reply.is_success else f"it answered {reply.status_code}"
+        return reply.status_code, problem, int(wait) if wait.isdecimal() else 0
+
+    def _note_health(self, error: str | None) -> None:
+        if error and error != self.error:
+            logger.warning("a receiver is failing", extra={"receiver": self.name, "cause": error})
+        elif self.error and not error:
+            logger.info("a receiver is back", extra={"receiver": self.name})
+        self.error, self.failing_since = error, (self.failing_since or time.time()) if error else None
+        metrics.RECEIVER_UP.labels(self.name).set(error is None)
+
+    def _count(self, outcome: str) -> None:
+        self.counts[outcome] += 1
+        metrics.DELIVERIES.labels(self.name, outcome).inc()
+
+
+class Webhook(Receiver[WebhookSettings]):
+    async def _collect(self, cursor: int, limit: int = _PAGES_A_ROUND) -> tuple[list[Notice], int]:
+        # Short rounds, since a crash repeats the one in progress.
+        return await super()._collect(cursor, 16 if self.settings.format == "json" else limit)
+
+    async def _widen(self, notices: list[Notice], cursor: int) -> tuple[list[Notice], int]:
+        if self.settings.format == "slack":
+            await asyncio.sleep(self.settings.group_wait.total_seconds())
+            end = min(pages.newest(self._database), cursor + _PAGES_A_MESSAGE)
+            while True:
+                more, cursor = await self._collect(cursor)
+                notices += more
+                if cursor >= end:
+                    break
+        return notices, cursor
+
+    async def _deliver(self, notices: list[Notice]) -> None:
+        if self.settings.format == "json":
+            for notice in notices:
+                await self._send(notice.alert)
+        elif notices:
+            await self._send(slack.message(notices, self._public_url))
+
+    async def _send(self, content: Any) -> None:
+        body, headers = msgspec.json.encode(content), {}
+        if secret := self.settings.secret:
+            digest = hmac.new(secret.get_secret_value().encode(), body, "sha256").hexdigest()
+            headers["X-Streamdetect-Signature"] = f"sha256={digest}"
+        await self._post(lambda: (body, headers))
+
+
+class Alertmanager(Receiver[AlertmanagerSettings]):
+    def __init__(self, name: str, settings: AlertmanagerSettings, database: Database, public_url: str) -> None:
+        super().__init__(name, settings, database, public_url)
+        base = self._url.path.rstrip("/").removesuffix(alertmanager.PATH)
+        self._url = self._url.copy_with(path=base + alertmanager.PATH)
+        self._wake_at = 0.0
+
+    def enrol(self, open_incidents: Callable[[], list[Incident]]) -> None:
+        """Alertmanager shows what is wrong now, so a new one also gets the incidents that are open."""
+        for incident in open_incidents():
+            for alert in (incident.first, incident.last):
+                self._gate.admit(alert, time.time())
+        super().enrol(open_incidents)
+
+    async def _deliver(self, notices: list[Notice]) -> None:
+        if time.time() >= self._wake_at:
+            self._wake_at = time.time() + self.settings.resend.total_seconds()
+            notices = notices + self._gate.announced()
+        by_incident: dict[str, list[Notice]] = {}
+        for notice in notices:
+            by_incident.setdefault(notice.alert["incident"], []).append(notice)
+        stories = list(by_incident.values())
+        for begin in range(0, len(stories), _ALERTS_A_REQUEST):
+            await self._send([notice for story in stories[begin : begin + _ALERTS_A_REQUEST] for notice in story])
+
+    async def _send(self, notices: list[Notice]) -> None:
+        def request() -> tuple[bytes, dict[str, str]]:
+            return msgspec.json.encode(alertmanager.alerts(notices, self.settings, self._public_url, time.time())), {}
+
+        await self._post(request)

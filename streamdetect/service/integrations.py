@@ -1,0 +1,107 @@
+"""Starting, watching and stopping the parts that connect the service to other programs."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+from streamdetect.errors import InputError
+from streamdetect.service import metrics
+from streamdetect.service.delivery import Alertmanager, Receiver, Webhook
+from streamdetect.service.remote_write import RemoteWriter, compile_kernels
+from streamdetect.service.service import Service
+from streamdetect.settings.integrations import MqttSettings, WebhookSettings
+from streamdetect.store import pages
+
+if TYPE_CHECKING:
+    from streamdetect.service.mqtt import Subscriber
+
+_TRIM_SECONDS = 5.0
+
+logger = logging.getLogger(__name__)
+
+
+class Integrations:
+    def __init__(self, service: Service, public_url: str) -> None:
+        self._service = service
+        self._writers: dict[str, RemoteWriter] = {}
+        self.receivers: list[Receiver[Any]] = [
+            Webhook(name, settings, service.database, public_url)
+            if isinstance(settings, WebhookSettings)
+            else Alertmanager(name, settings, service.database, public_url)
+            for name, settings in service.settings.receivers.items()
+        ]
+        self.mqtt = _subscriber(service, service.settings.mqtt) if service.settings.mqtt else None
+        service.more_status.append(self._stream_status)
+
+    @classmethod
+    @asynccontextmanager
+    async def running(cls, service: Service, public_url: str) -> AsyncIterator["Integrations"]:
+        integrations = cls(service, public_url)
+        integrations._enrol()
+        await asyncio.to_thread(compile_kernels)
+        parts = [*integrations.receivers, *filter(None, [integrations.mqtt])]
+        tasks = [asyncio.create_task(integrations._tidy()), *(asyncio.create_task(part.run()) for part in parts)]
+        try:
+            yield integrations
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    def remote_writer(self, stream: str) -> RemoteWriter:
+        if stream not in self._writers:
+            self._writers[stream] = RemoteWriter(self._service, stream)
+        return self._writers[stream]
+
+    def backlog(self, receiver: Receiver[Any]) -> int:
+        return pages.newest(self._service.database) - receiver.cursor
+
+    def _stream_status(self, stream: str) -> dict[str, Any]:
+        return {
+            "skipped": dict(self._writers[stream].skipped) if stream in self._writers else {},
+            "failing_receivers": [receiver.name for receiver in self.receivers if receiver.error],
+        }
+
+    def _enrol(self) -> None:
+        """Give new receivers a cursor, and forget those that have left the settings."""
+        service, loop = self._service, asyncio.get_running_loop()
+        known = pages.cursors(service.database)
+        gone = known.keys() - service.settings.receivers.keys()
+        for name in gone:
+            unsent = pages.newest(service.database) - known[name]
+            logger.warning("a receiver has left the settings", extra={"receiver": name, "backlog": unsent})
+        service.database.commit(pages.forget(gone))
+        for receiver in self.receivers:
+            if receiver.name not in known:
+                receiver.enrol(service.alerts.paging)
+        cursors = pages.cursors(service.database)
+        for receiver in self.receivers:
+            receiver.cursor = cursors[receiver.name]
+            metrics.RECEIVER_BACKLOG.labels(receiver.name).set_function(lambda r=receiver: self.backlog(r))  # type: ignore[misc]
+        if self.receivers:
+            service.alerts.on_paged = lambda: loop.call_soon_threadsafe(self._wake_receivers)
+
+    def _wake_receivers(self) -> None:
+        for receiver in self.receivers:
+            receiver.news.set()
+
+    async def _tidy(self) -> None:
+        database = self._service.database
+        while True:
+            await asyncio.sleep(_TRIM_SECONDS)
+            self._writers = {name: w for name, w in self._writers.items() if w.waiting or w.generation is not None}
+            try:
+                done = min((receiver.cursor for receiver in self.receivers), default=pages.newest(database))
+                await asyncio.to_thread(pages.trim, database, done)
+            except Exception:
+                logger.exception("removing delivered pages failed")
+
+
+def _subscriber(service: Service, settings: MqttSettings) -> "Subscriber":
+    try:
+        from streamdetect.service.mqtt import Subscriber
+    except ModuleNotFoundError:
+        raise InputError("MQTT needs an extra: pip install 'streamdetect[mqtt]'") from None
+    return Subscriber(service, settings)

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 import msgspec
 
-from streamdetect.alerts import Alert
+from streamdetect.alerts import Alert, resolution
 from streamdetect.settings.integrations import ReceiverSettings
 
 
@@ -84,6 +84,21 @@ class Gate:
                     self._set(subject, None)
                 case Waiting(until, alerts) if until == due:
                     notices += self._announce(alerts, due)
+        return notices
+
+    def followed(self) -> list[str]:
+        return [name for name, reminder in self._reminders.items() if not isinstance(reminder, Cooling)]
+
+    def abandon(self, incidents: list[str]) -> list[Notice]:
+        """End incidents that are known to be over, though their resolutions never came."""
+        notices = []
+        for name in incidents:
+            match self._reminders.get(name):
+                case Announced(since, first, latest):
+                    notices.append(Notice(resolution(latest, "the incident is no longer open"), since, first))
+                    self._set(name, None)
+                case Waiting():
+                    self._set(name, None)
         return notices
 
     def changes(self) -> dict[str, bytes | None]:

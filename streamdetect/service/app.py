@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 from streamdetect.errors import InputError
 from streamdetect.service import routes
 from streamdetect.service.access import Access
+from streamdetect.service.integrations import Integrations
 from streamdetect.service.responses import ErrorReply, error_response
 from streamdetect.service.routes import records
 from streamdetect.service.service import Service
@@ -24,7 +25,7 @@ _JSON = (b"content-type", b"application/json")
 
 
 class App:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, integrations: Integrations) -> None:
         self._service = service
         self._access = Access(service.settings)
         self._api = FastAPI(
@@ -37,6 +38,7 @@ class App:
             exception_handlers=dict.fromkeys((InputError, RequestValidationError, HTTPException, Exception), _handle),
         )
         self._api.state.service, self._api.state.access = service, self._access
+        self._api.state.integrations = integrations
         for module in iter_modules(routes.__path__):
             self._api.include_router(import_module(f"{routes.__name__}.{module.name}").router)
 

@@ -20,7 +20,7 @@ from streamdetect.service import metrics
 from streamdetect.service.retries import backoff
 from streamdetect.settings.integrations import AlertmanagerSettings, ReceiverSettings, WebhookSettings
 from streamdetect.store import pages
-from streamdetect.store.alerts import Incident
+from streamdetect.store.alerts import AlertLog
 from streamdetect.store.database import Database
 
 S = TypeVar("S", bound=ReceiverSettings)
@@ -46,7 +46,7 @@ class Receiver(ABC, Generic[S]):
         self.error: str | None = None
         self.failing_since: float | None = None
         self.counts = dict.fromkeys(("delivered", "failed", "dropped"), 0)
-        self._database, self._public_url = database, public_url
+        self._database, self._log, self._public_url = database, AlertLog(database), public_url
         self._url = httpx.URL(settings.url.get_secret_value())
         self._headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
         self._client = httpx.AsyncClient(
@@ -54,11 +54,12 @@ class Receiver(ABC, Generic[S]):
         )
         self._gate = Gate(settings, {})
         self._wake_at = math.inf
+        self._missed_pages = True  # some may be gone, with a deleted stream or past the limit, resolutions among them
         self._note_health(None)
         for outcome in self.counts:
             metrics.DELIVERIES.labels(name, outcome)
 
-    def enrol(self, open_incidents: Callable[[], list[Incident]]) -> None:
+    def enrol(self) -> None:
         """Start a new receiver at the end of the log."""
         self._database.commit(pages.advance(self.name, pages.newest(self._database), self._gate.changes()))
 
@@ -98,13 +99,21 @@ class Receiver(ABC, Generic[S]):
 
     async def _collect(self, cursor: int, limit: int = _PAGES_A_ROUND) -> tuple[list[Notice], int]:
         self.news.clear()
+        over = await asyncio.to_thread(self._no_longer_open) if self._missed_pages else []
         now, newest = time.time(), pages.newest(self._database)
         found = await asyncio.to_thread(pages.after, self._database, cursor, limit) if newest > cursor else []
         notices = [notice for page in found for notice in self._gate.admit(page.alert, page.queued)]
-        cursor = found[-1].id if found else cursor
-        if len(found) < limit:  # only now is it certain that a waiting incident has not resolved
-            return notices + self._gate.release(now), max(cursor, newest)
-        return notices, cursor
+        end = found[-1].id if found else cursor
+        if len(found) < limit:  # only now is it certain that no resolution is still to come
+            end, self._missed_pages = max(end, newest), False
+            notices += self._gate.abandon(over) + self._gate.release(now)
+        self._missed_pages |= end - cursor > len(found)
+        return notices, end
+
+    def _no_longer_open(self) -> list[str]:
+        followed = self._gate.followed()
+        still_open = {incident.first["incident"] for incident in self._log.paging()} if followed else set()
+        return [name for name in followed if name not in still_open]
 
     async def _save(self, cursor: int) -> None:
         if (changes := self._gate.changes()) or cursor > self.cursor:
@@ -128,7 +137,7 @@ class Receiver(ABC, Generic[S]):
             await asyncio.sleep(max(delay * random.uniform(0.8, 1), min(retry_after, _LONGEST_RETRY_AFTER)))
 
     async def _try(self, body: bytes, headers: dict[str, str]) -> tuple[int, str | None, int]:
-        """The status, what went wrong, and the seconds to wait. Errors' own texts may quote the URL, so none is used."""
+        """The status, what went wrong, and the seconds to wait. An error's own text may quote the URL."""
         try:
             async with (
                 asyncio.timeout(_TIMEOUT),
@@ -197,12 +206,12 @@ class Alertmanager(Receiver[AlertmanagerSettings]):
         self._url = self._url.copy_with(path=base + alertmanager.PATH)
         self._wake_at = 0.0
 
-    def enrol(self, open_incidents: Callable[[], list[Incident]]) -> None:
+    def enrol(self) -> None:
         """Alertmanager shows what is wrong now, so a new one also gets the incidents that are open."""
-        for incident in open_incidents():
+        for incident in self._log.paging():
             for alert in (incident.first, incident.last):
                 self._gate.admit(alert, time.time())
-        super().enrol(open_incidents)
+        super().enrol()
 
     async def _deliver(self, notices: list[Notice]) -> None:
         if time.time() >= self._wake_at:

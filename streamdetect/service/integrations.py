@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from streamdetect.errors import InputError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from streamdetect.service.mqtt import Subscriber
 
 _TRIM_SECONDS = 5.0
+_LONGEST_BACKLOG = 1_000_000  # pages that wait for a dead receiver; the alerts themselves stay in the log
 
 logger = logging.getLogger(__name__)
 
@@ -75,11 +77,11 @@ class Integrations:
         service.database.commit(pages.forget(gone))
         for receiver in self.receivers:
             if receiver.name not in known:
-                receiver.enrol(service.alerts.paging)
+                receiver.enrol()
         cursors = pages.cursors(service.database)
         for receiver in self.receivers:
             receiver.cursor = cursors[receiver.name]
-            metrics.RECEIVER_BACKLOG.labels(receiver.name).set_function(lambda r=receiver: self.backlog(r))  # type: ignore[misc]
+            metrics.RECEIVER_BACKLOG.labels(receiver.name).set_function(partial(self.backlog, receiver))
         if self.receivers:
             service.alerts.on_paged = lambda: loop.call_soon_threadsafe(self._wake_receivers)
 
@@ -93,8 +95,11 @@ class Integrations:
             await asyncio.sleep(_TRIM_SECONDS)
             self._writers = {name: w for name, w in self._writers.items() if w.waiting or w.generation is not None}
             try:
-                done = min((receiver.cursor for receiver in self.receivers), default=pages.newest(database))
-                await asyncio.to_thread(pages.trim, database, done)
+                newest = pages.newest(database)
+                done = min((receiver.cursor for receiver in self.receivers), default=newest)
+                trimmed = await asyncio.to_thread(pages.trim, database, max(done, newest - _LONGEST_BACKLOG))
+                if trimmed and newest - done > _LONGEST_BACKLOG:
+                    logger.error("a receiver is too far behind, and misses its oldest alerts")
             except Exception:
                 logger.exception("removing delivered pages failed")
 

@@ -1,5 +1,6 @@
 """A request to store records, on its way from the queue to its reply."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from streamdetect.alerts import Alert
 from streamdetect.pipeline import Scores
 from streamdetect.records.batch import Batch
 from streamdetect.records.schema import Schema
+from streamdetect.store.database import Write
 
 
 class Idempotency(NamedTuple):
@@ -24,6 +26,7 @@ class Post:
     backfill: bool
     wants_scores: bool
     idempotency: Idempotency | None
+    writes: Sequence[Write] = ()  # the sender's own, for the same commit as the records
 
     first_seq: int = 0
     alerts: list[Alert] = field(default_factory=list)

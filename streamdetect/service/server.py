@@ -57,7 +57,7 @@ async def _run(server: uvicorn.Server, settings: ServerSettings, listener: socke
     url = f"{'https' if settings.tls_certificate else 'http'}://{host}:{listener.getsockname()[1]}"
     public_url = str(settings.public_url or re.sub(r"0\.0\.0\.0|\[::\]", socket.gethostname(), url)).rstrip("/")
     async with Service.running(settings) as service, Integrations.running(service, public_url) as integrations:
-        server.config.app = App(service, integrations=integrations)
+        server.config.app = App(service, integrations)
         server.config.load()
         gc.freeze()  # or each full collection would walk all of numba's objects while requests wait
         listener.listen(server.config.backlog)

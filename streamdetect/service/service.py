@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from typing import Any
@@ -24,7 +24,7 @@ from streamdetect.settings import StreamSettings
 from streamdetect.settings.server import ServerSettings
 from streamdetect.store import catalogue, replies
 from streamdetect.store.alerts import AlertLog
-from streamdetect.store.database import Database
+from streamdetect.store.database import Database, Write
 
 Decode = Callable[[Decoder], tuple[Batch, Decoder]]
 
@@ -47,6 +47,7 @@ class Service:
         self.held_bytes = 0  # of request bodies
         self.subscribers = 0
         self.heavy_work = asyncio.Semaphore(1)  # for analyses of whole histories, which take much memory
+        self.more_status: list[Callable[[str], dict[str, Any]]] = []  # from parts above this one, by stream name
         self._pool = pool
         self._shared = Shared(settings, database, self.alerts, self.budget)
         self._streams = {
@@ -99,10 +100,12 @@ class Service:
         key: str | None = None,
         backfill: bool = False,
         scores: bool = False,
+        writes: Sequence[Write] = (),
     ) -> bytes:
         """Store the records that `decode` makes of `body`, and return the reply once they are on disk.
 
         The stream is made if need be. A repeat of `key` gets the first reply and stores nothing.
+        `writes` go into the same commit as the records.
         """
         small = len(body) <= _INLINE_BYTES
         idempotency = None
@@ -129,7 +132,7 @@ class Service:
                     decoded = decoder, await asyncio.to_thread(decode, decoder)
                 continue
             break
-        done = stream.post(Post(batch, learnt.schema, time.time(), backfill, scores, idempotency))
+        done = stream.post(Post(batch, learnt.schema, time.time(), backfill, scores, idempotency, writes))
         stream.decoder = learnt
         if idempotency:
             stream.pending[idempotency.key] = idempotency.digest, done
@@ -148,6 +151,7 @@ class Service:
             "records": 0,
             "keys": 0,
             **models,
+            **{name: value for more in self.more_status for name, value in more(stored.name).items()},
             "kept_from": stored.kept_from,
             "queued": stream.queued_records,
             "open_incidents": open_incidents.get(stored.name, 0),

@@ -47,7 +47,7 @@ LabelName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"
 class ReceiverSettings(Model):
     url: SecretUrl
     name: Name | None = Field(None, description="For the status and the metrics. Its place in the log goes with it.")
-    headers: dict[HeaderName, Annotated[SecretStr, AfterValidator(_header_value)]] = {}
+    headers: dict[HeaderName, Annotated[SecretStr, AfterValidator(_header_value)]] = Field({})
     streams: tuple[Name, ...] | None = Field(None, min_length=1, description="Patterns, with * and ? as wildcards.")
     kinds: tuple[Kind, ...] | None = Field(None, min_length=1)
     min_score: float = Field(0.0, description="Alerts without a score, such as silence, always pass.")

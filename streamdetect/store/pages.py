@@ -29,10 +29,11 @@ def after(database: Database, cursor: int, limit: int) -> list[Page]:
     return [Page(page, queued, msgspec.json.decode(text)) for page, queued, text in database.read(query, cursor, limit)]
 
 
-def trim(database: Database, end: int) -> None:
-    """Remove the pages up to and including `end`."""
-    if database.read("SELECT 1 FROM pages WHERE id <= ? LIMIT 1", end):
+def trim(database: Database, end: int) -> bool:
+    """Remove the pages up to and including `end`. Returns whether there were any."""
+    if found := bool(database.read("SELECT 1 FROM pages WHERE id <= ? LIMIT 1", end)):
         database.commit(lambda transaction: transaction.run("DELETE FROM pages WHERE id <= ?", end))
+    return found
 
 
 def cursors(database: Database) -> dict[str, int]:

@@ -31,6 +31,8 @@ class StreamStatus(BaseModel):
     kept_from: int = Field(description="The seq of the oldest stored record.")
     queued: int
     open_incidents: int
+    skipped: dict[str, int] = Field(description="Remote write samples that made no record since the start, by cause.")
+    failing_receivers: list[str] = Field(description="Webhooks and Alertmanagers that alerts are not reaching.")
     days_until_disk_full: float | None
     generation: int
     schema_: dict[str, Any] = Field(alias="schema", description="What was understood of the records.")

@@ -51,8 +51,8 @@ class Access:
             raise _forbidden("requests from other web pages are refused: Origin must match Host")
         if headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site"):
             raise _forbidden("requests from other web pages are refused")
-        if not self._tokens:
-            return
+        if not self._tokens or (scope["path"] == SESSION_PATH and scope.get("method") in ("GET", "DELETE")):
+            return  # anyone may ask whether they are signed in, and sign out
         roles = self.roles(headers)
         if not roles:
             raise InputError("send a valid token as 'Authorization: Bearer TOKEN'", "unauthorized", status=401)

@@ -17,7 +17,7 @@ class Session(BaseModel):
 
 @router.get("", responses=gives(Session))
 async def get_session(request: Request, service: TheService) -> Response:
-    """What the caller may do."""
+    """What the caller may do. Without a valid token or cookie, `roles` is empty."""
     roles = request.app.state.access.roles(dict(request.scope["headers"]))
     return json_response({"roles": sorted(roles), "needs_token": bool(service.settings.tokens)})
 

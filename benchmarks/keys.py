@@ -26,7 +26,8 @@ def main() -> None:
                     began = time.perf_counter()
                     server.http.post("/v1/streams/s/records", json={"host": "host-1", "value": 50}).raise_for_status()
                     waits.append(time.perf_counter() - began)
-                if (before := saved) < (saved := _saved(server)):
+                before, saved = saved, _saved(server)
+                if saved > before:
                     deadline = time.monotonic() + 2
             if saved == _KEYS:
                 break

@@ -6,7 +6,7 @@ from river import anomaly, preprocessing
 
 
 def half_space_trees() -> Callable[[dict[str, float]], float]:
-    """river's MinMaxScaler and HalfSpaceTrees on their defaults, called directly, which is faster than as a pipeline."""
+    """river's MinMaxScaler and HalfSpaceTrees on their defaults, called directly, since a pipeline is slower."""
     scaler, trees = preprocessing.MinMaxScaler(), anomaly.HalfSpaceTrees(seed=0)
 
     def score_then_learn(record: dict[str, float]) -> float:

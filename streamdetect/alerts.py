@@ -1,7 +1,8 @@
 """An alert, in the one shape that it has in Python, in the store and on the wire."""
 
 import hashlib
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
@@ -35,6 +36,23 @@ class Alert(TypedDict):
     labels: dict[str, str]  # the text fields of the record, other than its key
     message: str
     backfill: bool
+
+
+class Incident(NamedTuple):
+    first: Alert
+    last: Alert
+    verdict: str | None
+
+
+def severity(incident: Incident) -> float:
+    return max(incident.first["score"] or 0.0, incident.last["score"] or 0.0)
+
+
+def follow(incidents: dict[str, Incident], alerts: Iterable[Alert]) -> None:
+    """Add alerts to incidents that are kept by name."""
+    for alert in alerts:
+        known = incidents.get(alert["incident"])
+        incidents[alert["incident"]] = Incident(known.first if known else alert, alert, None)
 
 
 def resolution(latest: Alert, why: str) -> Alert:

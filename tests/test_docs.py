@@ -40,7 +40,7 @@ def test_python_examples_run(page, server, tmp_path):
 
 @pages_with("bash")
 def test_shell_examples_run(page, tmp_path):
-    """A block marked `bash` runs against a new server. One marked `sh` would install, block, or need the user's files."""
+    """A block marked `bash` runs against a new server. One marked `sh` would install, block, or need other files."""
     with Server(tmp_path) as server:
         script = "\n".join(blocks(page, "bash")).replace(USUAL_URL, server.url)
         printed = run(["bash", "-euo", "pipefail", "-c", f"export STREAMDETECT_URL={server.url}\n{script}"], tmp_path)

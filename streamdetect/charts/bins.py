@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamdetect.arrays import Array, Bools, Floats, Ints
+from streamdetect.charts.parts import Part
 from streamdetect.kernels import helper, kernel
 from streamdetect.pipeline.labels import Key, key_column
 from streamdetect.records.batch import NO_TEXT, Batch
-from streamdetect.store.log import Stored
 
 _FIRST, _LAST, _FIRST_SEQ, _LAST_SEQ, _HEAD = range(5)
 _MIN, _MAX, _LOW, _HIGH, _BELOW, _ABOVE, _PER_FIELD = range(7)
@@ -92,21 +92,21 @@ def shift_for(low: int, high: int, most: int) -> int:
     return ((high - low) // most).bit_length()
 
 
-def binned(parts: Iterable[Stored], selection: Selection, low: int, high: int, shift: int) -> Bins:
+def binned(parts: Iterable[Part], selection: Selection, low: int, high: int, shift: int) -> Bins:
     """The selection's records in the bins that touch the range from `low` to `high`."""
     counts = np.zeros((high >> shift) - (low >> shift) + 1, np.int64)
     peaks = np.full((len(counts), selection.width), -np.inf)
-    for first_seq, records, traces in parts:
-        positions = records.times if selection.timed else np.arange(first_seq, first_seq + len(records))
+    for first_seqs, last_seqs, records, traces in parts:
+        positions = records.times if selection.timed else first_seqs
         if positions is None or not len(rows := rows_of_key(records, selection.key_fields, selection.key)):
             continue
-        assert traces is not None
         columns = (
             _places(records, selection.fields),
             _places(traces, [f"{end}/{name}" for name in selection.fields for end in ("low", "high")]),
             _places(traces, [f"{part}/{name}" for name in selection.detectors for part in ("score", "anomaly")]),
         )
-        _fold(rows, positions, first_seq, records.values, traces.values, *columns, low >> shift, shift, counts, peaks)
+        given = rows, positions, first_seqs, last_seqs, records.values, traces.values
+        _fold(*given, *columns, low >> shift, shift, counts, peaks)
     return Bins(counts, peaks).where(counts > 0)
 
 
@@ -139,7 +139,8 @@ def _places(batch: Batch, names: Sequence[str]) -> Ints:
 def _fold(
     rows: Ints,
     positions: Ints,
-    first_seq: int,
+    first_seqs: Ints,
+    last_seqs: Ints,
     values: Floats,
     traces: Floats,
     value_columns: Ints,
@@ -158,8 +159,8 @@ def _fold(
         counts[at] += 1
         _lift(peaks, at, _FIRST, -float(positions[row]))
         _lift(peaks, at, _LAST, float(positions[row]))
-        _lift(peaks, at, _FIRST_SEQ, -float(first_seq + row))
-        _lift(peaks, at, _LAST_SEQ, float(first_seq + row))
+        _lift(peaks, at, _FIRST_SEQ, -float(first_seqs[row]))
+        _lift(peaks, at, _LAST_SEQ, float(last_seqs[row]))
         anomalous = False
         for detector in range(len(score_columns) // 2):
             column = _HEAD + _PER_FIELD * len(value_columns) + _PER_DETECTOR * detector

@@ -1,9 +1,10 @@
 """One key's stored records, at any zoom.
 
-The log is cut into pages, and each page is summed up once in a digest of a few hundred bins. A wide view merges digests.
-A narrow one covers few pages, and the digests say which of their records to read again.
+The log is cut into pages, and each page is summed up once in a digest of a few hundred bins. A wide view merges
+digests. A narrow one covers few pages, and the digests say which of their records to read again.
 """
 
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
@@ -13,8 +14,9 @@ import numpy as np
 from cachetools import LRUCache
 
 from streamdetect.charts.bins import Bins, Selection, binned, merged, shift_for
+from streamdetect.charts.parts import Source
 from streamdetect.records.batch import NO_TIME
-from streamdetect.store.log import Extent, Log
+from streamdetect.store.log import Extent
 
 Window = tuple[int, int]  # the first and last position
 
@@ -40,12 +42,12 @@ _readers = ThreadPoolExecutor(4, "charts")
 class History:
     """The log as it is now. `generation` is the stream's, and `width` the number of its fields."""
 
-    def __init__(self, log: Log, generation: int, width: int, selection: Selection) -> None:
+    def __init__(self, source: Source, generation: int, width: int, selection: Selection) -> None:
         self.selection = selection
-        self._log = log
-        self._identity = (log, generation, selection)
+        self._source = source
+        self._identity = (source, generation, selection)
         size = min(_PAGE_CELLS >> width.bit_length(), _PAGE_RECORDS) or 1
-        extents = [extent for extent in log.extents() if extent.earliest is not None or not selection.timed]
+        extents = [extent for extent in source.log.extents() if extent.earliest is not None or not selection.timed]
         self._pages = [self._page(list(run)) for _, run in groupby(extents, lambda extent: extent.first_seq // size)]
 
     def whole(self) -> Window | None:
@@ -81,10 +83,12 @@ class History:
             digest = digest.where((digest.last >> shift >= low >> shift) & (digest.first >> shift <= high >> shift))
             if (digest.first >> shift == digest.last >> shift).all():
                 return digest
-            stored = self._log.read(int(digest.first_seq.min()), int(digest.last_seq.max()) + 1, traces=True)
-            return binned(stored, self.selection, low, high, shift)
+            parts = self._source.read(max(int(digest.first_seq.min()), page.begin), int(digest.last_seq.max()) + 1)
+            return binned(parts, self.selection, low, high, shift)
 
-        pages = [p for p in self._pages if p.high >> shift >= low >> shift and p.low >> shift <= high >> shift]
+        # A bucket is stored with the record that closed it, which may come long after its own time.
+        latest = math.inf if self._source.bucketed else high >> shift
+        pages = [page for page in self._pages if page.high >> shift >= low >> shift and page.low >> shift <= latest]
         return merged(list(_readers.map(of_page, pages)), self.selection, shift)
 
     def _digest(self, page: _Page) -> Bins:
@@ -93,8 +97,10 @@ class History:
             known = _digests.get(name)
         if known and known[0] == page:
             return known[1]
-        stored = self._log.read(page.begin, page.end, traces=True)
-        digest = binned(stored, self.selection, page.low, page.high, shift_for(page.low, page.high, _DIGEST_BINS))
+        parts, low = list(self._source.read(page.begin, page.end)), page.low
+        if self._source.bucketed:
+            low = min([low, *(int(part.rows.times.min()) for part in parts if part.rows.times is not None)])
+        digest = binned(parts, self.selection, low, page.high, shift_for(low, page.high, _DIGEST_BINS))
         with _digests_lock:
             _digests[name] = page, digest
         return digest
@@ -112,7 +118,7 @@ class History:
         return float(np.median(np.diff(bins.first) / bins.counts[:-1])) if len(bins) > 1 else 1.0
 
     def _position(self, seq: int) -> int | None:
-        for stored in self._log.read(seq, seq + 1):
+        for stored in self._source.log.read(seq, seq + 1):
             if not self.selection.timed:
                 return seq
             if stored.records.times is not None and stored.records.times[0] != NO_TIME:

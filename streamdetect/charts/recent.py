@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from streamdetect.charts.parts import Source
 from streamdetect.pipeline.labels import key_column
 from streamdetect.records.batch import NO_TEXT, Text, concatenate
-from streamdetect.store.log import Log
 
 _NOW_RECORDS = 10  # of each key
 _SPARK_RECORDS = 120
@@ -14,19 +14,17 @@ _LEAST_RECORDS = 5_000
 _MOST_CELLS = 2**20
 
 
-def hottest_keys(log: Log, key_fields: tuple[str, ...], keys: int, width: int, most: int) -> list[dict[str, Any]]:
+def hottest_keys(source: Source, keys: int, width: int, most: int) -> list[dict[str, Any]]:
     """Keys by the highest score among their last few records, each with the latest values of its oddest field.
 
     Only the end of the log is read: enough for those records, if the `keys` send in turn and are not too many.
     """
-    end = log.boundary()
     wanted = min(max(_NOW_RECORDS * keys, _LEAST_RECORDS if keys > 1 else _SPARK_RECORDS), _MOST_CELLS // (width + 1))
-    parts = list(log.read(max(end - wanted, 0), end, traces=True))
-    if not parts:
+    if not (parts := source.newest(_SPARK_RECORDS * min(keys, 10) if source.bucketed else wanted)):
         return []
-    records = concatenate([part.records for part in parts])
-    traces = concatenate([part.traces for part in parts if part.traces is not None])
-    codes, labels = key_column(records, key_fields) or Text(np.full(len(records), NO_TEXT), [])
+    records = concatenate([part.rows for part in parts])
+    traces = concatenate([part.traces for part in parts])
+    codes, labels = key_column(records, source.key_fields) or Text(np.full(len(records), NO_TEXT), [])
     scores = traces.columns(tuple(name for name in traces.fields if name.startswith("score/")))
     score = np.fmax.reduce(scores, axis=1, initial=-1.0)
 

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from streamdetect.alerts import Alert
+from streamdetect.alerts import Alert, Incident
 from streamdetect.arrays import Floats
 from streamdetect.charts.bins import Bins, FieldBins, Selection
 from streamdetect.charts.history import Window
 from streamdetect.pipeline.rules import Rulebook
 from streamdetect.settings import StreamSettings
-from streamdetect.store.alerts import Incident
 
 MOST_FIELDS = 12
 USUAL_FIELDS = 8
@@ -81,8 +80,9 @@ def _mark(incident: Incident, bins: Bins, selection: Selection) -> dict[str, Any
     seqs, places = bins.first_seq[order], bins.first[order] / unit_of(selection)
 
     def place(seq: int) -> float:
-        return float(places[max(seqs.searchsorted(seq, "right") - 1, 0)])
+        return float(places[max(int(seqs.searchsorted(seq, "right")) - 1, 0)])
 
+    start: float | None
     if last["kind"] == "silence":
         start, end = _time(first) or place(first["seq"]), _time(last) if last["state"] == "resolved" else None
     else:

@@ -146,15 +146,17 @@ def print_ranking(summary: Mapping[str, Any], rows: Iterable["Row"]) -> None:
 
 
 def _explanation(summary: Mapping[str, Any]) -> Iterable[str]:
+    from streamdetect.analysis.wording import figure
+
     details = dict(summary["details"])
     curve, cliques = details.pop("curve", []), details.pop("cliques", None)
     width = len(summary["fields"])
     yield (
         f"{summary['method']} flags {summary['flagged']:,} of {summary['analysed']:,} rows, "
-        f"on {width:,} field{'s' * (width != 1)}, with scores above {_figure(summary['threshold'])}."
+        f"on {width:,} field{'s' * (width != 1)}, with scores above {figure(summary['threshold'])}."
     )
     if details:
-        yield "Fit: " + ", ".join(f"{name.replace('_', ' ')} {_figure(value)}" for name, value in details.items()) + "."
+        yield "Fit: " + ", ".join(f"{name.replace('_', ' ')} {figure(value)}" for name, value in details.items()) + "."
     if linked := [" + ".join(clique) for clique in cliques or () if len(clique) > 1]:
         yield from textwrap.wrap(f"The graph's cliques: {'; '.join(linked)}.", 120, subsequent_indent="  ")
     yield from summary["notes"]
@@ -167,30 +169,14 @@ def _explanation(summary: Mapping[str, Any]) -> Iterable[str]:
 
 
 def _cells(row: "Row") -> dict[str, str]:
-    if "cliques" in row:
-        reasons = [
-            " ".join(f"{name}={_figure(value)}" for name, value in clique["values"].items())
-            + f" (in {clique['count']:,} row{'s' * (clique['count'] != 1)})"
-            for clique in row["cliques"]
-        ]
-    else:
-        reasons = [
-            f"{cause['name']} is {_figure(cause['value'])}"
-            + ("" if cause["expected"] is None else f", expected {_figure(cause['expected'])}")
-            for cause in row["fields"]
-        ]
+    from streamdetect.analysis.wording import figure, reason
+
     return {
         "row": str(row["row"]),
-        "score": _figure(row["score"]),
+        "score": figure(row["score"]),
         "p-value": f"{row['p_value']:.2g}" if "p_value" in row else "",
         "flag": "outlier" if row["outlier"] else "",
         "name": (row["name"] or "")[:60],
         "time": row["time"] or "",
-        "why": "; ".join(reasons),
+        "why": reason(row),
     }
-
-
-def _figure(value: float | str | None) -> str:
-    if value is None or isinstance(value, str):
-        return "missing" if value is None else value[:60]
-    return f"{value:.0f}" if 1_000 <= abs(value) < 1e10 else f"{value:.4g}"

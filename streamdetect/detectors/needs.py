@@ -14,6 +14,7 @@ def unmet_need(options: DetectorOptions, numbers: Collection[str], texts: Collec
 
 
 def _need(options: DetectorOptions, numbers: Collection[str], texts: Collection[str]) -> str | None:
+    least = _RECORDS_PER_FIELD * len(numbers)
     if isinstance(options, SmartSifterOptions):
         for name in options.categorical or ():
             if name not in texts and name not in numbers:
@@ -22,7 +23,6 @@ def _need(options: DetectorOptions, numbers: Collection[str], texts: Collection[
             return "a text field, or `categorical` to name a field of codes; for numbers alone, choose `mixture`"
     elif not numbers:
         return "a numeric field, and there has been none" + "; for text alone, choose `smartsifter`" * bool(texts)
-    elif isinstance(options, MahalanobisOptions) and options.scope == "sliding":
-        if options.size < (least := _RECORDS_PER_FIELD * len(numbers)):
-            return f"a window of {least:,} or more for {len(numbers):,} fields, and has one of {options.size:,}"
+    elif isinstance(options, MahalanobisOptions) and options.scope == "sliding" and options.size < least:
+        return f"a window of {least:,} or more for {len(numbers):,} fields, and has one of {options.size:,}"
     return None

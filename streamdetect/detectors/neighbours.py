@@ -82,7 +82,7 @@ def select(points: Points, squared: Floats, nearest: Array) -> int:
 
 @helper
 def insert(nearest: Array, found: int, squared: float, place: int | np.int64) -> int:
-    """Add to the first `found` of `nearest`, in order. When it is full the farthest drops out. Returns the new count."""
+    """Add to the first `found` of `nearest`, in order. When it is full the farthest drops out. Returns the count."""
     rank = min(found, len(nearest) - 1)
     while rank > 0 and nearest[np.uint64(rank - 1)].squared > squared:
         nearest[np.uint64(rank)] = nearest[np.uint64(rank - 1)]

@@ -20,7 +20,7 @@ _DRIFT_DETECTORS = {"ADWIN": drift.ADWIN, "KSWIN": drift.KSWIN, "PageHinkley": d
 
 
 class AnomalyModel:
-    """One key's anomaly detector. It scores once it has learnt `lead` records, and takes a missing value as the mean."""
+    """One key's anomaly detector. It scores after `lead` records, and takes a missing value as the mean."""
 
     def __init__(self, model: Any, lead: int) -> None:
         self.model = model

@@ -48,7 +48,7 @@ class Gate:
     def __init__(self, settings: ReceiverSettings, saved: dict[str, bytes]) -> None:
         self._settings = settings
         self._reminders: dict[str, Reminder] = {subject: _REMINDER.decode(each) for subject, each in saved.items()}
-        self._timers = sorted(_timer(*item) for item in self._reminders.items() if not isinstance(item[1], Announced))
+        self._timers = sorted(_timer(s, each) for s, each in self._reminders.items() if not isinstance(each, Announced))
         self._changed: set[str] = set()
 
     @property

@@ -61,7 +61,7 @@ def read(body: bytes) -> WriteRequest:
         if size > MAX_BYTES:
             raise InputError(f"the body unpacks to more than {MAX_BYTES:,} bytes", "body_too_large", status=413)
         data = np.empty(size, np.uint8)
-        cramjam.snappy.decompress_raw_into(body, data)
+        cramjam.snappy.decompress_raw_into(body, data.data)
     except cramjam.DecompressionError as error:
         raise InputError(f"the body is not a Snappy block: {error}", "invalid_encoding", status=400) from None
     samples = np.empty(min(size, MAX_SAMPLES), SAMPLE)

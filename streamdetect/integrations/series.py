@@ -121,7 +121,7 @@ class SeriesTable:
         blank["fingerprint"], blank["time"], blank["total"] = fingerprints[new], -1, np.nan
         self._fingerprints = np.insert(self._fingerprints, places[new], fingerprints[new])
         self.states = np.insert(self.states, places[new], blank)
-        self._keys = np.insert(self._keys, places[new], None)
+        self._keys = np.insert(self._keys, places[new], np.array(None))
         return self._fingerprints.searchsorted(fingerprints)
 
     def _describe(self, labels: dict[str, str]) -> tuple[int, str]:

@@ -29,8 +29,6 @@ from streamdetect.records.decoder import Decoder
 from streamdetect.records.export import iso_time
 from streamdetect.settings import StreamSettings
 
-__all__ = ["Pipeline", "Progress"]
-
 _CHUNK_CELLS = 16_384  # records times fields in one round of kernel calls, so that the round stays in the CPU's cache
 _COUNTS = [LATE, INVALID, UNSCORED, PAUSED, UNTIMED]
 _NO_TIMES = np.empty(0, np.int64)

@@ -42,7 +42,7 @@ def close(sensors: Array, seq: int, slot: int, names: Sequence[str], only: Colle
     events = []
     for number in np.unique(sensors["number"][sensors["silent"]]).tolist():
         members = sensors["silent"] & (sensors["number"] == number)
-        silent = sorted(names[field] for field in np.flatnonzero(members))
+        silent = sorted(names[field] for field in np.flatnonzero(members).tolist())
         if only is None or any(name in only for name in silent):
             for flag in ("silent", "timed", "held"):
                 sensors[flag][members] = False

@@ -95,7 +95,7 @@ class Gatherer:
             )
             arguments = (records, first_seq, self._plans, tables, keys.counters, keys.residences, tally, state, out)
             begin, count = gather(begin, *arguments, self._scratch)
-            yield Closed(*(part[:count] for part in out))
+            yield Closed._make(part[:count] for part in out)
             if begin == len(batch):
                 return
 

@@ -38,6 +38,7 @@ class Buckets:
     """The buckets that some records closed, in that order, and what the detectors made of them."""
 
     records: Batch  # each one's start, its measures, and the text field `key`
+    first_seqs: Ints  # each one's first record
     seqs: Ints  # the record that closed each
     scores: dict[str, Scores]
     bands: dict[str, Array]  # on request: a BAND for each bucket and measure
@@ -49,6 +50,7 @@ class Buckets:
             return first
         return cls(
             concatenate([part.records for part in parts]),
+            np.concatenate([part.first_seqs for part in parts]),
             np.concatenate([part.seqs for part in parts]),
             {name: Scores(np.concatenate([part.scores[name].findings for part in parts])) for name in first.scores},
             {name: np.concatenate([part.bands[name] for part in parts]) for name in first.bands},
@@ -58,7 +60,7 @@ class Buckets:
         """Those that the records from seq `begin` up to `end` closed."""
         rows = slice(*self.seqs.searchsorted([begin, end]))
         scores = {name: Scores(each.findings[rows]) for name, each in self.scores.items()}
-        return Buckets(self.records.take(rows), self.seqs[rows], scores, {})
+        return Buckets(self.records.take(rows), self.first_seqs[rows], self.seqs[rows], scores, {})
 
     def columns(self) -> dict[str, Any]:
         """As one table."""

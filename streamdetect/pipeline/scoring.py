@@ -42,9 +42,8 @@ def as_buckets(
     values = closed.values[:, : len(measures)].copy()
     records = Batch(measures, values, closed.rows["time"].copy(), {"key": Text(codes, list(code_of))})
     scores = {watcher.name: Scores(np.empty(len(values), FINDING)) for watcher in watchers}
-    return Buckets(
-        records, closed.closers, scores, {name: np.empty(closed.values.shape, BAND) for name in scores if bands}
-    )
+    room = {name: np.empty(closed.values.shape, BAND) for name in scores if bands}
+    return Buckets(records, closed.rows["seq"].copy(), closed.closers, scores, room)
 
 
 def show_on_closers(buckets: Buckets, first_seq: int, scores: dict[str, Scores]) -> None:

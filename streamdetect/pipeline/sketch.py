@@ -81,7 +81,7 @@ def _ranked(side: Struct, rank: int) -> float:
     bits = side.high if rank > 1 else side.low
     if 1 < rank < side.count:
         for number in range(side.low >> side.shift, (side.high >> side.shift) + 1):
-            count = np.int64(side.bins[number & _LAST])
+            count = int(np.int64(side.bins[number & _LAST]))
             if rank <= count:
                 begin, end = max(number << side.shift, side.low), min(((number + 1) << side.shift) - 1, side.high)
                 bits = begin + int((end - begin) * ((rank - 0.5) / count))

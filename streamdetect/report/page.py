@@ -11,13 +11,13 @@ from pathlib import Path
 import jinja2
 import msgspec
 
+from streamdetect.alerts import severity
 from streamdetect.analysis import Ranking
 from streamdetect.analysis.wording import figure, reason
 from streamdetect.charts.assets import EMPTY_STYLE, SHARED, plotly_script
 from streamdetect.report.figures import figures
 from streamdetect.report.series import Series
 from streamdetect.report.summary import local_time, paragraphs
-from streamdetect.service.backtest import severity
 
 _WEB = Path(__file__).with_name("web")
 _MOST_INCIDENTS = 200

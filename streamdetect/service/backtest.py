@@ -3,20 +3,19 @@
 import time
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
-from streamdetect.alerts import Alert
+from streamdetect.alerts import Incident, follow
 from streamdetect.pipeline import Pipeline
-from streamdetect.pipeline.core import Progress
 from streamdetect.pipeline.feedback import Feedback
 from streamdetect.pipeline.labels import Key
+from streamdetect.pipeline.progress import Progress
 from streamdetect.pipeline.replay import Replay
 from streamdetect.records.batch import pieces
 from streamdetect.settings import StreamSettings
 from streamdetect.settings.server import ServerSettings
-from streamdetect.store.alerts import Incident
 from streamdetect.store.catalogue import Definition
 from streamdetect.store.log import Log
 from streamdetect.store.search import Span
@@ -24,26 +23,6 @@ from streamdetect.store.search import Span
 MOST_SECONDS = 120
 MOST_LISTED = 1_000
 _STEP_RECORDS = 4_096  # between looks at the clock
-
-
-class IncidentTally:
-    """Gathers alerts into incidents."""
-
-    def __init__(self) -> None:
-        self._incidents: dict[str, Incident] = {}
-
-    @property
-    def incidents(self) -> list[Incident]:
-        return list(self._incidents.values())
-
-    def add(self, alerts: Iterable[Alert]) -> None:
-        for alert in alerts:
-            known = self._incidents.get(alert["incident"])
-            self._incidents[alert["incident"]] = Incident(known.first if known else alert, alert, None)
-
-
-def severity(incident: Incident) -> float:
-    return max(incident.first["score"] or 0.0, incident.last["score"] or 0.0)
 
 
 def backtest(
@@ -62,15 +41,18 @@ def backtest(
     pipeline.keys.limit = min(max(limits.model_memory // pipeline.keys.key_bytes(width), 1), limits.max_keys)
     pipeline.resume(Progress(records=begin, counted_from=begin))
     replay = Replay(pipeline, [change for change in log.changes() if isinstance(change, Feedback)])
-    tally, deadline = IncidentTally(), time.monotonic() + MOST_SECONDS
+    found: dict[str, Incident] = {}
+    deadline = time.monotonic() + MOST_SECONDS
     for piece in (piece for stored in log.read(begin, end) for piece in pieces(stored.records, _STEP_RECORDS)):
-        tally.add(replay.feed(piece))
+        follow(found, replay.feed(piece))
         if is_abandoned() or time.monotonic() > deadline:
             break
 
     status = pipeline.status()
-    stored = [s for s in stored_spans(begin, pipeline.records) if not status["unscored"] or s.key in pipeline.keys.slots]
-    incidents = tally.incidents
+    stored = [
+        s for s in stored_spans(begin, pipeline.records) if not status["unscored"] or s.key in pipeline.keys.slots
+    ]
+    incidents = list(found.values())
     spans = [Span.of(incident.last) for incident in incidents]
     known = _overlapping(spans, stored)
     listed = [

@@ -3,11 +3,11 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from streamdetect.alerts import Alert, resolution
+from streamdetect.alerts import Alert, Incident, resolution
 from streamdetect.errors import InputError
 from streamdetect.pipeline import Result, dropouts, feedback, retirement
 from streamdetect.pipeline.feedback import Feedback, Verdict
@@ -25,7 +25,7 @@ from streamdetect.service.warm_up import compiled
 from streamdetect.settings import StreamSettings
 from streamdetect.settings.server import ServerSettings
 from streamdetect.store import catalogue, posted, replies
-from streamdetect.store.alerts import AlertLog, Incident
+from streamdetect.store.alerts import AlertLog
 from streamdetect.store.catalogue import Definition
 from streamdetect.store.checkpoints import Checkpoint, DamagedCheckpointError
 from streamdetect.store.database import Database, Write
@@ -130,7 +130,7 @@ class Engine:
         self.keeper.pipeline.configure(settings)
         self._expect_keys(self.keeper)
 
-    def retire(self, keys: list[Key]) -> None:
+    def retire(self, keys: Sequence[Key]) -> None:
         """End the incidents of keys whose source says that they have ended, and expect no more of their records.
 
         Their models stay until `retire_after`, since a source may say so of a key that is only out of reach.

@@ -13,9 +13,9 @@ from streamdetect.pipeline.result import stray_warnings, unscored_warning
 from streamdetect.records.batch import NO_TIME, Batch, concatenate, pieces
 from streamdetect.service.posts import Post
 from streamdetect.service.silence import Silence
-from streamdetect.service.traces import bucket_traces, traces_of
 from streamdetect.store.database import Write
 from streamdetect.store.log import BATCH_CELLS, Log
+from streamdetect.store.traces import traces_of
 
 
 class Scored(NamedTuple):
@@ -46,8 +46,7 @@ def score_posts(posts: list[Post], pipeline: Pipeline, silence: Silence, log: Lo
     for piece in pieces(batch, BATCH_CELLS // (max(len(batch.fields), len(pipeline.fields)) + len(batch.texts) + 1)):
         result = pipeline.process(piece, bands=True)
         if len(piece):
-            traces = traces_of(piece, result, pipeline.fields)
-            writes.append(log.append(result.first_seq, piece, traces, now, bucket_traces(result)))
+            writes.append(log.append(result.first_seq, piece, *traces_of(piece, result, pipeline.fields), now))
         for alert in result.alerts:
             alert["backfill"] = not live[alert["seq"] - first_seq]
         alerts += result.alerts

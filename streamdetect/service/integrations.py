@@ -43,8 +43,8 @@ class Integrations:
         integrations = cls(service, public_url)
         integrations._enrol()
         await asyncio.to_thread(compile_kernels)
-        parts = [*integrations.receivers, *filter(None, [integrations.mqtt])]
-        tasks = [asyncio.create_task(integrations._tidy()), *(asyncio.create_task(part.run()) for part in parts)]
+        runs = [integrations._tidy(), *(receiver.run() for receiver in integrations.receivers)]
+        tasks = list(map(asyncio.create_task, runs + ([integrations.mqtt.run()] if integrations.mqtt else [])))
         try:
             yield integrations
         finally:

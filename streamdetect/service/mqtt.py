@@ -90,7 +90,7 @@ class Subscriber:
                 elif len(message.payload) > _LARGEST_PAYLOAD:
                     raise InputError(f"the payload is over the limit of {_LARGEST_PAYLOAD:,} bytes")
                 else:
-                    reading = self._topics.read(message.topic, message.payload, delivery.arrived)
+                    reading = self._topics.read(message.topic, bytes(message.payload), delivery.arrived)
                     by_stream[reading.stream].append((delivery, reading))
             except ValueError as error:
                 self._refuse(delivery, error)
@@ -166,7 +166,7 @@ class Subscriber:
             client.username_pw_set(username, password or None)
         if url.scheme == "mqtts":
             try:
-                client.tls_set(settings.ca_certificate and str(settings.ca_certificate))
+                client.tls_set(str(settings.ca_certificate) if settings.ca_certificate else None)
             except OSError as error:
                 raise InputError(f"mqtt.ca_certificate cannot be used: {error}") from None
         client.on_connect, client.on_subscribe, client.on_message = self._connected, self._subscribed, self._received

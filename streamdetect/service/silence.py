@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import msgspec
 import numpy as np
 
-from streamdetect.alerts import Alert, incident_name, resolution
+from streamdetect.alerts import Alert, Incident, incident_name, resolution
 from streamdetect.arrays import Array, Bools, Ints, Struct, struct
 from streamdetect.detectors.slab import Part, Slab
 from streamdetect.kernels import kernel
@@ -19,7 +19,6 @@ from streamdetect.pipeline.pace import GAPS_TO_LEARN, MARGIN, PATIENCE, longest_
 from streamdetect.pipeline.wording import duration_in_words
 from streamdetect.records.batch import NO_TEXT, NO_TIME, Batch
 from streamdetect.records.export import iso_time
-from streamdetect.store.alerts import Incident
 
 # Times and gaps are in seconds.
 _PULSE = struct(

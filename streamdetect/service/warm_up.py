@@ -6,8 +6,8 @@ from streamdetect.pipeline import Pipeline
 from streamdetect.records.batch import Batch
 from streamdetect.records.decoder import Decoder
 from streamdetect.service.silence import Silence
-from streamdetect.service.traces import traces_of
 from streamdetect.settings import StreamSettings
+from streamdetect.store.traces import traces_of
 
 
 def compiled(settings: StreamSettings, width: int = 1) -> Pipeline:

@@ -14,8 +14,8 @@ from pyspark.sql.streaming.stateful_processor import StatefulProcessor, Stateful
 from pyspark.sql.types import StructType
 
 from streamdetect.alerts import Alert
-from streamdetect.pipeline.core import Progress
 from streamdetect.pipeline.labels import Key, key_column
+from streamdetect.pipeline.progress import Progress
 from streamdetect.records.batch import NO_TEXT, Batch
 from streamdetect.spark import parcels
 from streamdetect.spark.plan import Fit, Plan, require_fit

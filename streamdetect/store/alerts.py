@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamdetect.alerts import Alert
+from streamdetect.alerts import Alert, Incident
 from streamdetect.store.database import Database, Transaction, Write
 
 _END = 2**63 - 1
@@ -21,12 +21,6 @@ class Entry(NamedTuple):
     id: int
     stream: str
     json: str
-
-
-class Incident(NamedTuple):
-    first: Alert
-    last: Alert
-    verdict: str | None
 
 
 class AlertLog:

@@ -110,9 +110,7 @@ class Log:
         rows = self._database.read("SELECT change FROM changes WHERE stream = ? ORDER BY id", self._stream)
         return [_CHANGE.decode(change) for (change,) in rows]
 
-    def append(
-        self, first_seq: int, records: Batch, traces: Batch, arrived: float, buckets: Batch | None = None
-    ) -> Write:
+    def append(self, first_seq: int, records: Batch, traces: Batch, buckets: Batch | None, arrived: float) -> Write:
         earliest = latest = None
         if records.times is not None and (newest := int(records.times.max())) != NO_TIME:
             earliest, latest = int(records.times.min(where=records.times != NO_TIME, initial=newest)), newest
@@ -156,7 +154,7 @@ class Log:
         end = merged.first_seq + len(merged.records)
         arrived = max(row[2] for row in rows if row[0] < end)
         write = self.append(
-            merged.first_seq, merged.records, merged.traces, arrived, self.buckets(merged.first_seq, end)
+            merged.first_seq, merged.records, merged.traces, self.buckets(merged.first_seq, end), arrived
         )
         self._database.commit(self.remove(merged.first_seq, end), write)
         return end

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamdetect.alerts import Alert
-from streamdetect.store.alerts import Incident
+from streamdetect.alerts import Alert, Incident
 from streamdetect.store.database import Database
 
 _UNENDED = 2**62
@@ -31,7 +30,9 @@ class Span(NamedTuple):
         return cls(latest["key"], latest["start_seq"], _UNENDED if latest["end_seq"] is None else latest["end_seq"])
 
 
-def incidents_between(database: Database, stream: str, key: str | None, low: int, high: int, most: int) -> list[Incident]:
+def incidents_between(
+    database: Database, stream: str, key: str | None, low: int, high: int, most: int
+) -> list[Incident]:
     """The key's incidents that touch the records from seq `low` to `high`, highest score first."""
     query = (
         f"SELECT first.alert, last.alert, verdict {_OF_STREAM} AND {_KEY} IS ?2 AND {_END} >= ?3 AND {_START} <= ?4 "

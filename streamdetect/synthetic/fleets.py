@@ -99,7 +99,7 @@ def _slowed(periods: Floats, seconds: float, running: float, rows: int) -> Float
     spans = np.array([seconds, *[running] * (len(periods) - 1)])
     floors = np.geomspace(periods.min(), seconds, 4_000)
     enough = (spans / np.maximum(periods, floors[:, None])).sum(axis=1) >= 1.005 * rows + 10 * rows**0.5
-    return np.maximum(periods, floors[enough].max(initial=floors[0]))
+    return periods.clip(float(floors[enough].max(initial=floors[0])))
 
 
 def _wander(count: int, rate: float, random: np.random.Generator) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamdetect.errors import InputError
-from streamdetect.synthetic import records, series
+from streamdetect.synthetic import fleets, records, series
 from streamdetect.synthetic.stream import Stream
 
 FEWEST_ROWS = 100
@@ -17,6 +17,8 @@ SCENARIOS: dict[str, Callable[[int, np.random.Generator], Stream]] = {
     "seasonal": series.seasonal,
     "contaminated": records.contaminated,
     "mixed": records.mixed,
+    "requests": fleets.requests,
+    "plant": fleets.plant,
 }
 
 

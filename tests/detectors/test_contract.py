@@ -1,5 +1,6 @@
 """What every detector promises, checked on every type, scope and mode."""
 
+from itertools import pairwise
 from typing import get_args
 
 import numpy as np
@@ -69,7 +70,7 @@ def test_batches_and_restores_change_nothing(options):
     # Every cut through the warm-up, then some at random. At most of them a new detector takes over, in another slot.
     cuts = np.unique([*range(45), *rng.integers(45, len(values), 40), len(values)])
     harness, slot = Harness(options), 0
-    for begin, end in zip(cuts, cuts[1:], strict=False):
+    for begin, end in pairwise(cuts):
         output = harness.feed(values[begin:end], slots=slot, categories=categories[begin:end])
         assert_same(comparable(output), comparable(whole, slice(begin, end)))
         if rng.random() < 0.7:

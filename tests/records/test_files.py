@@ -146,7 +146,7 @@ def test_line_breaks_in_quotes_may_fall_between_chunks(read):
         ("value\noops\n2\n3\n", {"value": "oops"}),
         ("a,b\n1\n3,4\n5,6\n", {"a": 1, "b": None}),
         ("colour,size\nred,big\nblue,small\n", {"colour": "red", "size": "big"}),
-        ("датчик;температура\nнасос;1\nкотел;2\n".encode("cp1251"), {"датчик": "насос", "температура": 1}),
+        ("датчик;температура\nшлюз;1\nбойлер;2\n".encode("cp1251"), {"датчик": "шлюз", "температура": 1}),
     ],
 )
 def test_headers_and_first_rows(read, text, first):

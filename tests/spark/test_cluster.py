@@ -124,7 +124,9 @@ def test_the_command_reads_a_folder_and_keeps_its_plan(spark, server, stream, tm
         arrive(folder, number, part, pyarrow.csv.write_csv, "csv")
     (folder / "broken.json").write_text('{"ts": ')
     options = ["--checkpoint", tmp_path / "checkpoint", "--master", "local[1]", "--shards", 2, "--once", "--json"]
-    run = run_cli("spark", folder, *options, "--conf=spark.sql.shuffle.partitions=1", "--url", server.url, "--stream", stream)
+    run = run_cli(
+        "spark", folder, *options, "--conf=spark.sql.shuffle.partitions=1", "--url", server.url, "--stream", stream
+    )
 
     assert run.returncode == 0, run.stderr
     assert "time: ts; key: host; fields: cpu, mem" in run.stderr

@@ -10,7 +10,7 @@ import pytest
 pytest.importorskip("pyspark", reason="needs the spark extra")
 
 from streamdetect import InputError, Pipeline
-from streamdetect.pipeline.core import Progress
+from streamdetect.pipeline.progress import Progress
 from streamdetect.settings import StreamSettings
 from streamdetect.spark import parcels, reading
 from streamdetect.spark.plan import Layout, Plan, require_fit

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from streamdetect.charts.bins import Selection, merged
 from streamdetect.charts.history import History, Window
+from streamdetect.charts.parts import Source
 from streamdetect.charts.recent import hottest_keys
 from streamdetect.charts.timeline import MOST_FIELDS, USUAL_FIELDS, timeline, unit_of
 from streamdetect.errors import InputError
@@ -18,8 +19,6 @@ from streamdetect.service.requests import TheService, TheStream
 from streamdetect.service.responses import json_response
 from streamdetect.settings.base import Model
 from streamdetect.store import search
-from streamdetect.store.catalogue import Definition
-from streamdetect.store.log import Log
 
 router = APIRouter(prefix="/v1/streams/{name}", tags=["charts"])
 
@@ -52,7 +51,11 @@ def get_chart(stream: TheStream, service: TheService, query: Annotated[ChartQuer
     """Values, bands, scores and incidents, in bins that keep every extreme. By default, of the newest records."""
     definition = stream.engine.definition
     settings, schema = definition.settings, definition.schema
-    known = settings.fields or tuple(name for name in schema.fields("number") if name not in settings.key_fields)
+    source = Source.of(stream.engine.log, settings)
+    if source.bucketed:
+        known = source.measures()
+    else:
+        known = settings.fields or tuple(name for name in schema.fields("number") if name not in settings.key_fields)
     incident = service.alerts.incident(query.incident) if query.incident else None
     if query.incident and (incident is None or incident.first["stream"] != definition.name):
         raise InputError("this stream has no such incident", "unknown_incident", status=404)
@@ -61,8 +64,8 @@ def get_chart(stream: TheStream, service: TheService, query: Annotated[ChartQuer
     fields = tuple(dict.fromkeys(chosen)) or tuple(dict.fromkeys([*blamed, *known]))[:USUAL_FIELDS]
     detectors = tuple(detector.label for detector in settings.detectors)
     key = incident.first["key"] if incident else query.key or None
-    selection = Selection(settings.key_fields, key, fields, detectors, bool(schema.time_field))
-    history = History(stream.engine.log, definition.generation, len(known), selection)
+    selection = Selection(source.key_fields, key, fields, detectors, bool(schema.time_field))
+    history = History(source, definition.generation, len(known), selection)
 
     if incident and query.start is None and not (query.all or query.last):
         window = history.around(incident.last["start_seq"], incident.last["end_seq"] or incident.last["seq"])
@@ -95,25 +98,20 @@ async def get_now(stream: TheStream, service: TheService) -> Response:
 
     def look() -> dict[str, Any]:
         definition, log = stream.engine.definition, stream.engine.log
+        source = Source.of(log, definition.settings)
         rate, idle = search.arrivals(service.database, definition.name, time.time())
         opened = search.open_by_key(service.database, definition.name)
-        hottest = _hottest(log, definition.generation, log.boundary(), *_shape(definition), keys)
+        hottest = _hottest(source, definition.generation, log.boundary(), len(definition.schema.roles), keys)
         listed = [entry | {"open_incidents": opened.get(entry["key"], 0)} for entry in hottest]
         return {"records_a_second": rate, "idle_seconds": idle, "keys": listed}
 
     return json_response(await asyncio.to_thread(look))
 
 
-def _shape(definition: Definition) -> tuple[tuple[str, ...], int]:
-    return definition.settings.key_fields, len(definition.schema.roles)
-
-
 @lru_cache(maxsize=256)
-def _hottest(
-    log: Log, generation: int, end: int, key_fields: tuple[str, ...], width: int, keys: int
-) -> list[dict[str, Any]]:
+def _hottest(source: Source, generation: int, end: int, width: int, keys: int) -> list[dict[str, Any]]:
     """`generation` and `end` are here to tell when the cached answer is out of date."""
-    return hottest_keys(log, key_fields, keys, width, _HOTTEST_KEYS)
+    return hottest_keys(source, keys, width, _HOTTEST_KEYS)
 
 
 @router.get("/keys")

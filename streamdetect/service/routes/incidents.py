@@ -7,13 +7,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from streamdetect.alerts import Alert
+from streamdetect.alerts import Alert, Incident
 from streamdetect.errors import InputError
 from streamdetect.pipeline.feedback import Verdict
 from streamdetect.service.requests import Position, TheService, gives, read_model, takes
 from streamdetect.service.responses import json_response
 from streamdetect.settings.base import Model
-from streamdetect.store.alerts import Incident
 
 router = APIRouter(prefix="/v1/incidents", tags=["incidents"])
 

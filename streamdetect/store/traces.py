@@ -4,7 +4,8 @@ They make a batch with these fields: `score/D` and `anomaly/D` for each detector
 detector's band as `low/F` and `high/F`. A band is kept as its distance from the value, so that two digits serve.
 
 Under `interval` or `align` the records' traces have no fields. The buckets have a batch of their own, with their times,
-the text field `key`, the closing record as `seq`, each measure M as `value/M`, and the fields above.
+the text field `key`, the first record as `first_seq`, the closing one as `seq`, each measure M as `value/M`, and the
+fields above.
 """
 
 from itertools import compress
@@ -19,18 +20,20 @@ from streamdetect.pipeline.result import Buckets
 from streamdetect.records.batch import Batch
 
 
-def traces_of(records: Batch, result: Result, fields: tuple[str, ...]) -> Batch:
-    return Batch((), np.empty((len(records), 0))) if result.buckets else _traces(records, result, fields)
+def traces_of(records: Batch, result: Result, fields: tuple[str, ...]) -> tuple[Batch, Batch | None]:
+    """Those of the records, and of the buckets that they closed."""
+    if result.buckets:
+        return Batch((), np.empty((len(records), 0))), _bucket_traces(result.buckets)
+    return _traces(records, result, fields), None
 
 
-def bucket_traces(result: Result) -> Batch | None:
+def _bucket_traces(buckets: Buckets) -> Batch | None:
     """Without the measures that none of these buckets has."""
-    if result.buckets is None or not len(result.buckets.seqs):
+    if not len(records := buckets.records):
         return None
-    buckets, records = result.buckets, result.buckets.records
     traces = _traces(records, buckets, records.fields)
-    names = ("seq", *(f"value/{name}" for name in records.fields), *traces.fields)
-    values = np.column_stack([buckets.seqs, records.values, traces.values])
+    names = ("first_seq", "seq", *(f"value/{name}" for name in records.fields), *traces.fields)
+    values = np.column_stack([buckets.first_seqs, buckets.seqs, records.values, traces.values])
     kept = ~np.isnan(values).all(axis=0) | [name.startswith("score/") for name in names]
     return Batch(tuple(compress(names, kept)), np.ascontiguousarray(values[:, kept]), records.times, records.texts)
 

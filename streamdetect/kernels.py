@@ -30,7 +30,11 @@ def helper(function: Function) -> Function:
     Reference counting is off inside it, which makes array views free.
     """
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, _jit(error_model="numpy", **options)(function))
+    compiled = _jit(error_model="numpy", **options)(function)
+    # numba would compile it again for each constant that it is called with.
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda types, named: resolve(tuple(map(numba.types.unliteral, types)), named)
+    return cast(Function, compiled)
 
 
 @cache

@@ -65,7 +65,11 @@ def score_of(calibration: Struct, raw: float) -> float:
         low = ladder[passed - 1]
         return float(_STEP * (passed - 1 + (raw - low) / (ladder[passed] - low)))
     scale = calibration.slope / calibration.growth
-    score: float = _TOP + (math.log(raw - ladder[_RUNGS - 1] + scale) - math.log(scale)) / calibration.growth
+    return readable(_TOP + (math.log(raw - ladder[_RUNGS - 1] + scale) - math.log(scale)) / calibration.growth)
+
+
+@helper
+def readable(score: float) -> float:
     return score if score <= _COMPRESSED else _COMPRESSED * (1 + math.log(score / _COMPRESSED))
 
 
@@ -107,6 +111,12 @@ def learn_raw(calibration: Struct, raw: float, resolution: float) -> None:
     if due and calibration.count >= WARM_UP:
         _fade(calibration)
         _fit(calibration, resolution)
+
+
+@helper
+def forget_raws(calibration: Struct) -> None:
+    calibration.count = calibration.fitted = calibration.run = 0
+    calibration.above[:] = calibration.wide = calibration.gross = calibration.runs = 0.0
 
 
 @helper

@@ -52,7 +52,7 @@ class RiverState:
         return self.slab.key_bytes(fields) + model_bytes(self._options, fields)
 
     def signature(self) -> str:
-        return f"{self.slab.signature()} river {river.__version__}"
+        return f"{self.slab.signature()} river {river.__version__}"  # type: ignore[attr-defined]
 
 
 class River(Detector):

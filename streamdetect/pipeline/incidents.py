@@ -133,6 +133,7 @@ def _advance(incident: Struct, row: Struct, finding: Struct) -> int:
         incident.kind, incident.start = kind, finding.start
         return UPDATED
     habit = incident.habit * math.exp((incident.number - row.count) / _HABIT_MEMORY)
+    habit *= (incident.number + 1) / (row.count + 1)  # those of a young model say little
     if not (incident.superseded or kind == STUCK or _is_worth_opening(incident, row, finding, habit)):
         return NOTHING
     incident.open, incident.superseded, incident.kind, incident.number = True, False, kind, row.count

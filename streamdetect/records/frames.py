@@ -72,7 +72,7 @@ def _from_pairs(header: Iterable[Any], arrays: Iterable[Any], max_fields: int) -
         elif isinstance(dtype, np.dtype) and dtype.kind == "M":
             times = np.asarray(values, "datetime64[us]")
             columns.named[name] = to_arrow_array(times, ~np.isnat(times))
-        elif hasattr(values, "iloc"):
+        elif hasattr(values, "iloc") or (isinstance(dtype, np.dtype) and dtype.kind == "U"):
             _add_series(columns, name, values, max_fields)
         else:
             json_records.add_column(columns, name, list(values), 1, max_fields)

@@ -82,7 +82,7 @@ def plant(rows: int, random: np.random.Generator) -> Stream:
             sent &= (moments < dropout) | (moments >= dropout + _FAULT_LENGTH)
         parts.append((moments[sent], np.full(sent.sum(), sensor), values[sent]))
     moments, sensors, values = (np.concatenate(part) for part in zip(*parts, strict=True))
-    order = moments.argsort(kind="stable")[:rows]
+    order = moments.argsort(kind="stable")[-rows:]
     moments = moments[order]
     columns = {
         "time": _times(moments),

@@ -90,5 +90,6 @@ def test_the_mixture_finds_changes_within_the_spread_of_multi_modal_data(seed):
     values[4000:, 2] *= -1  # each field alone is distributed as before
     values[6000:, 3] += np.random.default_rng(seed).normal(0, 6, 2000)  # each mode widens
     alerts = changes({"type": "changefinder"}, values)
-    np.testing.assert_allclose([alert["start_seq"] for alert in alerts], [2000, 4000, 6000], atol=10)
-    assert [alert["fields"][0]["name"] for alert in alerts[:2]] == ["1", "2"]
+    np.testing.assert_allclose([alert["start_seq"] for alert in alerts[:3]], [2000, 4000, 6000], atol=10)
+    assert [alert["fields"][0]["name"] for alert in alerts[:2]] == ["column_2", "column_3"]
+    assert len(alerts) <= 4  # the widened modes fit three components badly

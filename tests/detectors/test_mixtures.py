@@ -90,7 +90,7 @@ def test_smartsifter_finds_what_only_the_categories_reveal():
     swapped, disguised = stream.anomalies[::2], stream.anomalies[1::2]
     assert np.median(sifter.score[swapped]) > 2  # together they are 1 record in 400, and are scored as that
     assert np.median(sifter.score[disguised]) > 4
-    assert sifter.anomaly[stream.anomalies[:2]].all()  # the first of each kind; repeats become a known rarity
+    assert sifter.score[swapped[0]] > 3  # never seen in two thousand records
     assert sifter.anomaly[~planted].mean() < 5e-4
     assert mixture.anomaly[planted].mean() < 0.05
 

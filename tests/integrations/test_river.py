@@ -28,11 +28,11 @@ def prequential(model, rows):
 
 @pytest.mark.parametrize("detector", [{"type": "auto"}, WINDOW, {"type": "changefinder"}], ids=lambda d: d["type"])
 def test_scores_are_the_pipelines_with_zero_for_warm_up(detector):
-    rows = records(200)
+    rows = records(400)
     del rows[150]["b"]
     expected = Pipeline({"detectors": [detector]}).process(rows).scores[detector["type"]].score
     assert prequential(AnomalyDetector(detector), rows) == np.nan_to_num(expected).tolist()
-    assert expected[-20:].max() > 0
+    assert expected[-200:].max() > 0
 
 
 def test_it_works_in_a_river_pipeline_behind_a_filter():

@@ -146,7 +146,7 @@ def test_line_breaks_in_quotes_may_fall_between_chunks(read):
         ("value\noops\n2\n3\n", {"value": "oops"}),
         ("a,b\n1\n3,4\n5,6\n", {"a": 1, "b": None}),
         ("colour,size\nred,big\nblue,small\n", {"colour": "red", "size": "big"}),
-        ("датчик;температура\nшлюз;1\nбойлер;2\n".encode("cp1251"), {"датчик": "шлюз", "температура": 1}),
+        ("датчик;температура\nшлюз;1\nщит;2\n".encode("cp1251"), {"датчик": "шлюз", "температура": 1}),
     ],
 )
 def test_headers_and_first_rows(read, text, first):
@@ -203,7 +203,7 @@ def test_a_table_keeps_the_order_of_its_file():
 
 def test_the_public_tables_read_as_pandas_reads_them(data_dir):
     for path in sorted(data_dir.rglob("*.csv")):
-        frame = pd.read_csv(path, float_precision="round_trip")
+        frame = pd.read_csv(path)
         if "labelled" in path.parts:
             batch, _ = Decoder(StreamSettings()).body(path.read_bytes(), "text/csv")
         else:

@@ -20,6 +20,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(tmp_path):
         options = ["--checks", CHECKS, "--phases", "examples,fuzzing", "--max-examples", "25", "--seed", "1"]
         # Deleting the stream would leave the other routes nothing but 404 to answer.
         options += ["--exclude-method", "DELETE", "--request-timeout", "300", "--suppress-health-check", "all"]
+        options += ["--exclude-path-regex", "/write$"]  # it cannot make protobuf; that reader has tests of its own
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", *options]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout + run.stderr

@@ -5,15 +5,15 @@ import numpy as np
 from streamdetect.arrays import Struct, struct
 from streamdetect.kernels import helper
 
-_SCEPTICISM = 10.0  # records that are imagined to have shown the predictor useless
+_SCEPTICISM = 4.0  # records that are imagined to have shown the predictor useless
 
 BLEND = struct(weight=np.float64, cross=np.float64, square=np.float64)
 
 
 @helper
-def learn_blend(blend: Struct, opinion: float, outcome: float) -> None:
-    blend.cross += opinion * outcome
-    blend.square += opinion * opinion
+def learn_blend(blend: Struct, opinion: float, outcome: float, records: float) -> None:
+    blend.cross += records * opinion * outcome
+    blend.square += records * opinion * opinion
 
 
 @helper

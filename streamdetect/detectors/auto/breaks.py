@@ -2,21 +2,27 @@
 
 import numpy as np
 
-from streamdetect.arrays import Array, Floats, Struct, struct
+from streamdetect.arrays import Struct, struct
 from streamdetect.kernels import helper
 
 WINDOW = 48
-SCRATCH_ROWS = 3
 _LEAST_BEFORE = 6
-_LEAST_AFTER = 4
+_LEAST_SLIDING = 14  # in a full window, so that an event on its way out is not taken for a break
+_LEAST_AFTER = 3
 _STEP_PREFERENCE = 6.0  # noise variances; a plain step has two parameters fewer than two lines
+_STEP_GAIN = 0.75  # a line explains much of a step, so a step also counts against a flat line
 
-BREAK = struct(
+SEARCH = struct(
+    values=(np.float64, (WINDOW,)),
+    sums=(np.float64, (WINDOW,)),
+    moments=(np.float64, (WINDOW,)),
     gain=np.float64,  # the fall in the sum of squares from one line to two
     noise=np.float64,  # the variance that is left
+    jitter=np.float64,  # the variance that differences between neighbours suggest
     after=np.int64,  # values from the break on
     old=np.float64,  # where the first part would be by now
     new=np.float64,  # where the second part is
+    is_step=np.bool_,
 )
 
 _COUNTS = np.maximum(np.arange(WINDOW + 1.0), 2)
@@ -25,56 +31,55 @@ _PER_MOMENT = 12 / (_COUNTS**3 - _COUNTS)  # the inverse sum of squares of that 
 
 
 @helper
-def median_of_three(first: float, second: float, third: float) -> float:
-    return max(min(first, second), min(max(first, second), third))
-
-
-@helper
-def unroll(ring: Array, written: int, length: int, target: Floats) -> None:
+def unroll(ring: Struct, written: int, length: int, target: Struct) -> None:
     """Copy the last `length` values of a ring, oldest first."""
-    place = (written - length) % WINDOW
-    for index in range(length):
-        target[index] = ring[place]
-        place = place + 1 if place < WINDOW - 1 else 0
+    first = (written - length) % WINDOW
+    head = min(length, WINDOW - first)
+    for index in range(head):
+        target[index] = ring[np.uint64(first + index)]
+    for index in range(length - head):
+        target[np.uint64(head + index)] = ring[index]
 
 
 @helper
-def find_break(length: int, scratch: Floats, found: Struct) -> bool:
-    """Search the first `length` values of `scratch[0]`, if they are enough. A median of three removes lone spikes."""
-    size = length - 1
-    if size < _LEAST_BEFORE + _LEAST_AFTER:
+def find_break(search: Struct, size: int, least: float) -> bool:
+    """Search the first `size` values, if they are enough and could gain at least `least`."""
+    if size < _LEAST_BEFORE + _LEAST_AFTER + 1:
         return False
-    values, sums, moments = scratch[0], scratch[1], scratch[2]
-    origin = median_of_three(values[0], values[1], values[2])
-    total = moment = squares = 0.0
-    for index in range(1, size):
+    values, sums, moments = search.values, search.sums, search.moments
+    origin = values[0]
+    total = moment = squares = steps = last = 0.0
+    for index in range(size):
         sums[index], moments[index] = total, moment
-        value = median_of_three(values[index - 1], values[index], values[index + 1]) - origin
+        value = values[index] - origin
         total += value
         moment += value * index
         squares += value * value
-    whole = total * total * _PER_COUNT[size] + (moment - total * (size - 1) / 2) ** 2 * _PER_MOMENT[size]
+        steps += (value - last) ** 2
+        last = value
+    flat = total * total * _PER_COUNT[size]
+    if squares - flat < least:
+        return False
+    whole = flat + (moment - total * (size - 1) / 2) ** 2 * _PER_MOMENT[size]
     best = best_step = -np.inf
-    split = step_split = _LEAST_BEFORE
-    for before in range(_LEAST_BEFORE, size - _LEAST_AFTER + 1):
-        after, head = size - before, sums[before]
+    split = step_split = np.uint64(0)
+    for index in range(_LEAST_BEFORE if size < WINDOW else _LEAST_SLIDING, size - _LEAST_AFTER + 1):
+        before, after = np.uint64(index), np.uint64(size - index)
+        head = sums[before]
         tail = total - head
         step = head * head * _PER_COUNT[before] + tail * tail * _PER_COUNT[after]
-        lines = step + (moments[before] - head * (before - 1) / 2) ** 2 * _PER_MOMENT[before]
-        lines += (moment - moments[before] - tail * (before + size - 1) / 2) ** 2 * _PER_MOMENT[after]
-        if lines > best:
-            best, split = lines, before
-        if step > best_step:
-            best_step, step_split = step, before
-    found.noise = max(squares - best, 0.0) / (size - 4)
-    found.gain = best - whole
-    is_step = best_step + _STEP_PREFERENCE * found.noise >= best
-    split = step_split if is_step else split
-    after, head = size - split, sums[split]
-    found.after, found.old, found.new = after + 1, origin + head / split, origin + (total - head) / after
-    if not is_step:
-        slope = (moments[split] - head * (split - 1) / 2) * _PER_MOMENT[split]
-        found.old += slope * (size - (split + 1) / 2)
-        slope = (moment - moments[split] - (total - head) * (split + size - 1) / 2) * _PER_MOMENT[after]
-        found.new += slope * (after - 1) / 2
+        lines = step + (moments[before] - head * (index - 1) * 0.5) ** 2 * _PER_MOMENT[before]
+        lines += (moment - moments[before] - tail * (index + size - 1) * 0.5) ** 2 * _PER_MOMENT[after]
+        split, best = (before, lines) if lines > best else (split, best)
+        step_split, best_step = (before, step) if step > best_step else (step_split, best_step)
+    search.noise = max(squares - best, 0.0) / (size - 4)
+    search.is_step = best_step + _STEP_PREFERENCE * search.noise >= best
+    search.gain = max(best - whole, _STEP_GAIN * (best_step - flat) * search.is_step)
+    at = int(np.int64(step_split if search.is_step else split))
+    search.jitter = max(steps - (values[at] - values[at - 1]) ** 2, 0.0) / (2 * (size - 2))
+    rest, head = size - at, sums[at]
+    search.after, search.old, search.new = rest, origin + head / at, origin + (total - head) / rest
+    if not search.is_step:
+        search.old += (moments[at] - head * (at - 1) / 2) * _PER_MOMENT[at] * (size - (at + 1) / 2)
+        search.new += (moment - moments[at] - (total - head) * (at + size - 1) / 2) * _PER_MOMENT[rest] * (rest - 1) / 2
     return True

@@ -11,6 +11,7 @@ from streamdetect.records.batch import NO_TIME
 _RISES = 24  # since the last fall that was no restart
 _RISES_PER_FALL = 200
 _FALLS_TO_DOUBT = 3
+_FALLS_TO_STOP = 50
 
 COUNTER = struct(
     last=np.float64,
@@ -54,6 +55,12 @@ def is_counter(counter: Struct) -> bool:
     if counter.active:
         return bool(counter.falls < _FALLS_TO_DOUBT)
     return bool(counter.rises >= _RISES and counter.falls < 1)
+
+
+@helper
+def is_gauge(counter: Struct) -> bool:
+    """Whether it has fallen so often that there is no need to go on asking."""
+    return bool(counter.falls >= _FALLS_TO_STOP)
 
 
 @helper

@@ -38,7 +38,9 @@ def cycle_of(bins: int) -> np.dtype[np.void]:
 
 @helper
 def enter(cycle: Struct, visit: int, prior: float, reach: float) -> None:
-    """End the last visit and begin another. A bin's first value stays within `reach` of `prior`."""
+    """End the last visit and begin this one, if it is new. A bin's first value stays within `reach` of `prior`."""
+    if visit == cycle.visit and cycle.entered:
+        return
     usual, visits = cycle.usual, cycle.visits
     bins = len(usual)
     if cycle.count:
@@ -69,16 +71,11 @@ def enter(cycle: Struct, visit: int, prior: float, reach: float) -> None:
 
 
 @helper
-def is_new_visit(cycle: Struct, visit: int) -> bool:
-    return bool(visit != cycle.visit or not cycle.entered)
-
-
-@helper
 def usual_at(cycle: Struct, phase: float) -> float:
     return float(cycle.offset + cycle.here + cycle.tilt * phase)
 
 
 @helper
-def learn_cycle(cycle: Struct, value: float, phase: float) -> None:
-    cycle.total += value - cycle.offset - cycle.tilt * phase
-    cycle.count += 1
+def learn_cycle(cycle: Struct, value: float, phase: float, records: float) -> None:
+    cycle.total += records * (value - cycle.offset - cycle.tilt * phase)
+    cycle.count += records

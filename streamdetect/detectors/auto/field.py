@@ -1,272 +1,199 @@
-"""One field of one key, from its first value on: warm-up, judgement, learning, and the acceptance of a change."""
+"""One value of one field: what was expected of it, how it scores, and what is learnt from it."""
 
 import math
 
-import numpy as np
-
-from streamdetect.arrays import Floats, Struct, struct
-from streamdetect.detectors.auto.baseline import (
-    BASELINE,
-    expect,
-    fit_baseline,
-    learn_baseline,
-    move_baseline,
-    start_baseline,
-)
-from streamdetect.detectors.auto.blend import within
-from streamdetect.detectors.auto.breaks import WINDOW
-from streamdetect.detectors.auto.changes import CHANGES, add_value, recent_median, search, start_of
-from streamdetect.detectors.auto.channels import (
-    CHANNELS,
-    JUMP,
-    POINT,
-    RELATED,
-    WATCHES,
-    compare,
-    fit_channels,
-    restart_running,
-    start_channels,
-)
-from streamdetect.detectors.auto.counter import COUNTER, follow_counter, is_counter, rate_of
-from streamdetect.detectors.auto.joint import COLUMN, set_error
-from streamdetect.detectors.auto.relation import RELATION
-from streamdetect.detectors.auto.stuck import FLATNESS, follow_flatness, is_suspect, overrun
-from streamdetect.detectors.auto.watch import DOWN, MEAN_TO_SIGMA, UP, clip, forget_event, rescale, set_limits
+from streamdetect.arrays import Array, Struct
+from streamdetect.detectors.auto.baseline import learn_outlook
+from streamdetect.detectors.auto.blend import learn_blend, within
+from streamdetect.detectors.auto.changes import find_change
+from streamdetect.detectors.auto.channels import JUMP, LONG, ODD, POINT, RAW, RELATED, SHORT, learn_channels, read
+from streamdetect.detectors.auto.counter import follow_counter, is_gauge, rate_of
+from streamdetect.detectors.auto.envelope import CHANNELS, is_notable, learn_readings, note_highs, score_at, size_at
+from streamdetect.detectors.auto.fitting import fit, next_step, note_change, rounding
+from streamdetect.detectors.auto.relation import unexplained
+from streamdetect.detectors.auto.scales import add_value
+from streamdetect.detectors.auto.shape import analogue, follow_shape
+from streamdetect.detectors.auto.starting import WARM_UP, settle_kind, start
+from streamdetect.detectors.auto.stuck import follow_flatness, is_given_up, is_lively, is_suspect, overrun
+from streamdetect.detectors.auto.temper import FROZEN_AFTER
 from streamdetect.detectors.base import ALARM
 from streamdetect.kernels import helper
 
-WARM_UP = WINDOW
-_LARGEST = 1e140  # its square, summed, is still finite
-_ROUNDING = 1e-12
-_SMALLEST = 1e-140
-_FIT_EVERY = 32.0
-_PEAKS_WAIT = 100.0
-_PEAKS_WAIT_LONGEST = 300.0
-_CALM = 8.0
-_HOLD = 48.0  # records between reporting a change and accepting it
-_YOUNG = 256.0
-_RETURNED = 0.3
-
-FIELD = struct(
-    ready=np.bool_,  # warm
-    # Of the current record.
-    judged=np.bool_,
-    outside=np.bool_,  # its band
-    changed=np.bool_,  # a change is to be reported
-    score=np.float64,
-    origin=np.float64,  # an error e stands for the value origin + gain * e
-    gain=np.float64,
-    # Of a change that has been found.
-    start=np.int64,
-    step=np.float64,  # new less old; 0 for a change of variance
-    old=np.float64,
-    unreported=np.bool_,
-    hold=np.int32,  # records to learn before it is accepted
-    lessons=np.int32,  # values learnt in warm-up
-    unfitted=np.int32,  # values learnt since the last fit
-    waiting=np.int32,  # and since peaks were last taken in
-    calm=np.int32,  # values since the last one outside its band
-    limited=np.float64,  # the score that the watches' limits are set for
-    spread=np.float64,
-    mean=np.float64,  # of the warm-up, as is `squares`
-    squares=np.float64,
-    counter=COUNTER,
-    flatness=FLATNESS,
-    channels=CHANNELS,
-    relation=RELATION,
-    baseline=BASELINE,
-    changes=CHANGES,
-    column=COLUMN,
-)
+_POINT_UP, _POINT_DOWN, _JUMP_UP, _JUMP_DOWN = range(4)  # in a field's `limits`
+_LARGEST = 1e36  # so that single precision serves where it saves room
+_FLAT_SCORES = 2.0  # a field that is mostly flat has shown too few values to vouch for more than this beyond ALARM
+_SCALE_CLIP = 4.0
+_FAR_OUT = 3.0  # scales; from further out, a return to the baseline is no jump
+# Counts of records.
+_RETURN_WITHIN = 8  # after a jump, the field may as well come back as stay
+_GAP = 16
+_STIRRED = 32
+_YOUNG = 1024
 
 
 @helper
-def judge_field(field: Struct, key: Struct, row: Struct, given: float, band: Struct, scratch: Floats) -> None:
-    """Score a value that is present, fill in its band, and learn it."""
-    counter, changes, flatness = field.counter, field.changes, field.flatness
-    value = given = within(given, _LARGEST)
-    least = _ROUNDING * abs(given) + _SMALLEST
-    origin, gain = 0.0, 1.0
-    if counter.active:
-        value = within(rate_of(counter, row, given), _LARGEST)
-        origin, gain = counter.last, counter.span
-    follow_counter(counter, row, given)
-    if math.isnan(value):
-        return
-    follow_flatness(flatness, row, value)
-    suspect = is_suspect(flatness)
-    learn = row.learn and not suspect
-    season = 0.0
+def prepare(field: Struct, key: Struct, row: Struct, given: float) -> None:
+    """Work out the error, which other fields may need before this one is judged."""
+    value = within(given, _LARGEST)
+    counter, origin, gain = field.counter, 0.0, 1.0
+    if not is_gauge(counter):
+        total = value
+        if counter.active:
+            origin, value = counter.last, within(rate_of(counter, row, total), _LARGEST)
+            gain = counter.span
+        follow_counter(counter, row, total)
+        if math.isnan(value):
+            return
+    if not row.quiet:
+        follow_flatness(field.flatness, row, value)
+        if is_given_up(field.flatness, key.width):
+            return
+    field.present, field.value, field.aside = True, value, row.quiet or is_suspect(field.flatness)
+    field.origin, field.gain = origin, gain
     if field.ready:
-        _compare(field, key, value, learn, suspect)
-        season, channels = field.baseline.season, field.channels
-        field.origin, field.gain = origin + gain * field.baseline.expected, gain * field.baseline.noisiness
-        band.expected = field.origin + field.gain * channels.forecast
-        band.low, band.high = field.origin + field.gain * channels.low, field.origin + field.gain * channels.high
-        field.outside = not band.low <= given <= band.high
-        field.calm = 0 if field.outside else min(field.calm + 1, 1000)
-        if suspect and overrun(flatness) >= 1:
-            field.score = max(field.score, max(ALARM, key.limit) + 2 + math.log(overrun(flatness)))
-    if suspect:
-        return
-
-    add_value(changes, value - season, row.seq, least)
-    eager = changes.count < _YOUNG or field.calm < 2 * _CALM
-    if search(changes, max(field.spread, least), eager, learn, scratch):
-        _note_change(field, row)
-    # Rules on direction look at the record that reports a change, so it must lie on the change's side.
-    if field.unreported and (value - season - field.old) * field.step >= 0:
-        field.changed, field.unreported = True, False
-        expected = origin + gain * (field.old + season)
-        if field.ready and field.step:
-            point = field.channels.watches[POINT]
-            band.low, band.high = expected - field.gain * point.limit[DOWN], expected + field.gain * point.limit[UP]
-        if field.step or not field.ready:
-            band.expected = expected
-    if learn:
-        _learn(field, key, value, least, scratch)
+        outlook, limits = field.outlook, field.limits
+        if outlook.quarter != key.clock.quarter:
+            next_step(field, key)
+        if field.threshold != row.threshold:
+            field.threshold = row.threshold
+            for index in range(len(limits)):
+                side = (POINT if index < _JUMP_UP else JUMP) + CHANNELS * (index & 1)
+                limits[index] = size_at(field.envelope, side, row.threshold)
+        expected = outlook.expected + outlook.tilt * key.clock.in_quarter
+        field.judged, field.error = True, (value - expected) / outlook.noisiness
+        field.origin, field.gain = origin + gain * expected, gain * outlook.noisiness
+        field.z = field.error * field.per_scale
+        field.is_guide = -limits[_POINT_DOWN] <= field.error <= limits[_POINT_UP]
 
 
 @helper
-def _compare(field: Struct, key: Struct, value: float, learn: bool, suspect: bool) -> None:
-    baseline, channels = field.baseline, field.channels
-    if field.limited != key.limit:
-        field.limited = key.limit
-        for index in range(WATCHES):
-            set_limits(channels.watches[index], key.limit, key.base)
-    point = channels.watches[POINT]
-    reach = max(point.alarm[UP], point.alarm[DOWN])
-    expect(baseline, key.clock, reach * (1000 if field.hold else 1))
-    error = (value - baseline.expected) / baseline.noisiness
-    steady = learn and field.hold == 0
-    field.judged, field.score = True, compare(channels, error, key.base, steady, not suspect)
-    if key.width > 1:
-        set_error(field.column, error, field.spread, channels.count, steady)
-    if learn:
-        learn_baseline(baseline, key.clock, value, clip(point, error) * baseline.noisiness, reach, not steady)
-
-
-@helper
-def _note_change(field: Struct, row: Struct) -> None:
-    changes = field.changes
-    step = 0.0 if changes.of_variance else changes.found.new - changes.found.old
-    if field.hold and step * field.step < 0 and abs(changes.found.new - field.old) < _RETURNED * abs(field.step):
-        # It was an excursion, which has been reported and is over.
-        field.hold, field.unreported = 0, False
-        restart_running(field.channels)
+def judge(field: Struct, fields: Array, key: Struct, row: Struct, band: Struct) -> None:
+    """Score the value, fill in its band, and learn it."""
+    state, envelope, outlook, limits, error = field.channels, field.envelope, field.outlook, field.limits, field.error
+    low, high = -limits[_POINT_DOWN], limits[_POINT_UP]
+    if key.width == 1:
+        bulk = key.bulk_limit / field.per_scale
+        low, high = max(low, -bulk), min(high, bulk)
+    if field.aside:
+        _set_band(field, band, 0.0, low, high)
+        field.score = _bounded(field, score_at(envelope, POINT + CHANNELS * (error < 0), abs(error)))
+        if overrun(field.flatness) >= 1:
+            field.score = max(field.score, max(ALARM, row.threshold) + 2 + math.log(overrun(field.flatness)))
         return
-    field.start, field.step, field.unreported = start_of(changes, row.seq), step, True
-    field.old = changes.last if changes.of_variance else changes.found.old
-    field.hold = int(_HOLD) if field.ready else 0
 
+    if key.clock.after_gap or row.count - field.count > _GAP:
+        state.last, state.before, field.jumped = error, error, 0  # too much has happened for the last to be a guide
+    field.count = row.count
+    like = analogue(field.shape)
+    shaped = field.likeness.weight * like
+    believed = read(state, envelope, error, shaped)
+    readings = state.readings
+    readings[RAW] = field.value - outlook.mean
+    readings[RELATED] = unexplained(field.relation, field.z, fields) if field.relation.size else 0.0
+    near_low, near_high = max(low, state.lowest - limits[_JUMP_DOWN]), min(high, state.highest + limits[_JUMP_UP])
+    if low <= error <= high and near_low <= near_high:
+        _set_band(field, band, min(max(state.carry.weight * state.last, near_low), near_high), near_low, near_high)
+    else:
+        _set_band(field, band, 0.0, low, high)
+    field.score, notable = 0.0, is_notable(envelope, readings)
+    if notable:
+        _score(field, row, band, shaped)
 
-@helper
-def _learn(field: Struct, key: Struct, value: float, least: float, scratch: Floats) -> None:
-    counter, channels = field.counter, field.channels
-    if not field.ready:
-        field.lessons += 1
-        step = value - field.mean
-        field.mean += step / field.lessons
-        field.squares += step * (value - field.mean)
-        field.spread = math.sqrt(field.squares / field.lessons)
-        if field.lessons < WARM_UP:
-            return
-    if is_counter(counter) != counter.active:
-        counter.active, counter.unit = not counter.active, key.clock.pace
-        _begin_again(field, scratch)
-        if not counter.active:
-            return
-    if not field.ready:
-        _start(field, key, least, scratch)
-        return
-    field.unfitted += 1
-    if field.hold:
-        field.hold -= 1
+    abnormal = field.score > row.threshold
+    if row.learn:
+        learn_outlook(outlook, error * outlook.noisiness, believed * outlook.noisiness)
+        note_highs(envelope, readings)
         if field.hold == 0:
-            _accept(field, key, scratch)
-            field.unfitted = int(_FIT_EVERY)
-    if field.unfitted >= min(_FIT_EVERY, channels.count / 8):
-        field.waiting += field.unfitted
-        due = field.waiting >= min(_PEAKS_WAIT, channels.count / 8)
-        settled = field.hold == 0 and ((due and field.calm >= _CALM) or field.waiting >= _PEAKS_WAIT_LONGEST)
-        least = min(least, _ROUNDING * abs(field.baseline.level) + _SMALLEST) if not counter.active else least
-        fit_channels(channels, least, settled, field.unfitted)
-        field.spread = max(channels.watches[POINT].spread, least)
-        fit_baseline(field.baseline, key.clock, field.spread, field.unfitted)
-        field.unfitted, field.waiting, field.limited = 0, 0 if settled else field.waiting, math.nan
+            learn_readings(envelope, readings, notable)
+            learn_channels(state, envelope, believed, shaped)
+            learn_blend(field.likeness, like, believed, 1.0)
+            field.sizes += min(abs(field.z), _SCALE_CLIP)
+            field.learnt += 1
+            field.excursions += abnormal and field.calm > 0
+    field.calm = 0 if abnormal else min(field.calm + 1, 1000)
+    state.last, state.before = error, 0.0 if abs(field.z) > _FAR_OUT else state.before if field.jumped else error
+    field.jumped = max(field.jumped - 1, 0)
+    follow_shape(field.shape, believed, abnormal)
 
 
 @helper
-def _begin_again(field: Struct, scratch: Floats) -> None:
-    """Switch between values and rates. Rates can be had from the recent values; values must be collected anew."""
-    changes, flatness = field.changes, field.flatness
-    recent_median(changes, WINDOW, scratch)
-    field.ready, field.unreported, field.hold, field.lessons, field.mean, field.squares = False, False, 0, 0, 0.0, 0.0
-    flatness.moves = flatness.repeats = flatness.run = 0
-    changes.count = changes.since = 0
-    changes.jitter = 0.0
-    changes.sums[:] = changes.rough_sums[:] = 0.0
-    for habit in changes.habits:
-        habit.gain = habit.weight = 0.0
-    field.baseline.day.blend.cross = field.baseline.week.blend.cross = 0.0
-    if field.counter.active:
-        values = scratch[0]
-        for index in range(WINDOW):
-            later = max(index, 1)
-            add_value(changes, max(values[later] - values[later - 1], 0.0), 0, _SMALLEST)
-        changes.since = changes.count
+def follow(field: Struct, key: Struct, row: Struct, band: Struct, scratch: Struct) -> None:
+    """Look for a change, and fit the model when that is due."""
+    intake, outlook, search = field.intake, field.outlook, scratch.search
+    season = outlook.season + outlook.tilt * key.clock.in_quarter
+    if not field.ready:
+        field.least = rounding(field)
+    add_value(intake, field.rings, field.value - season, row.seq, field.least)
+    eager = intake.count < _YOUNG or field.stirred > 0
+    field.stirred = max(field.stirred - 1, 0)
+    if intake.count & (1 if eager else 63) == 0:
+        field.changes.lively = is_lively(field.flatness)
+        if find_change(intake, field.rings, field.changes, search, field.least, eager, row.learn):
+            note_change(field, row, search)
+    # Rules on direction look at the record that reports a change, so it must lie on the change's side.
+    if field.unreported and (field.value - season - field.old) * field.step >= 0:
+        field.changed, field.unreported = True, False
+        if field.step and not field.ready:
+            band.expected = field.origin + field.gain * field.old
+        elif field.step:
+            old = (field.old - (outlook.expected - outlook.season)) / outlook.noisiness
+            _set_band(field, band, old, old - field.limits[_POINT_DOWN], old + field.limits[_POINT_UP])
+
+    field.unfitted, field.idle = field.unfitted + 1, 0 if row.learn else field.idle + 1
+    accept = row.learn and field.hold == 1
+    field.hold = max(field.hold - row.learn, 0)
+    if field.ready and not (accept or field.unfitted >= field.due or field.idle == FROZEN_AFTER):
+        return
+    field.age += row.learn and not field.ready
+    if row.learn and (field.ready or field.age >= WARM_UP):
+        settle_kind(field, key, search)
+    if not field.ready:
+        if field.age < WARM_UP:
+            return
+        accept = False
+        start(field, search)
+    fit(field, key, accept, scratch)
 
 
 @helper
-def _start(field: Struct, key: Struct, least: float, scratch: Floats) -> None:
-    changes = field.changes
-    segment = changes.count - changes.since
-    length = min(max(segment, 16), WINDOW) if segment else WINDOW
-    level = recent_median(changes, length, scratch)
-    errors, ordered = scratch[0], scratch[1]
-    # The two most extreme values on each side may be spikes.
-    reach = 2 * max(ordered[length - 3] - level, level - ordered[2])
-    total = 0.0
-    for index in range(length):
-        errors[index] = within(errors[index] - level, reach)
-        total += errors[index]
-    for index in range(length):
-        errors[index] -= total / length
-    channels = field.channels
-    least = least if field.counter.active else _ROUNDING * abs(level) + _SMALLEST
-    start_channels(channels, errors, length, least, key.base)
-    start_baseline(field.baseline, level + total / length, channels.odd_size, length)
-    field.ready, field.limited, field.calm = True, math.nan, 1000
-    field.spread = max(channels.watches[POINT].spread, least)
-    field.column.scale = field.spread / MEAN_TO_SIGMA
+def _set_band(field: Struct, band: Struct, forecast: float, low: float, high: float) -> None:
+    band.expected = field.origin + field.gain * forecast
+    band.low, band.high = field.origin + field.gain * low, field.origin + field.gain * high
+    field.outside = not low <= field.error <= high
 
 
 @helper
-def _accept(field: Struct, key: Struct, scratch: Floats) -> None:
-    """Make the records since a change the new normal."""
-    changes, channels = field.changes, field.channels
-    length = int(min(_HOLD, WINDOW))
-    level = recent_median(changes, length, scratch)
-    values, ordered = scratch[0], scratch[1]
-    total = jitter = 0.0
-    previous = level
-    for index in range(length):
-        value = min(max(values[index], ordered[1]), ordered[length - 2])
-        total += value
-        jitter += abs(value - previous)
-        previous = value
-    if changes.scale < 2:
-        if field.step:
-            move_baseline(field.baseline, key.clock, total / length, length)
-        jump = channels.watches[JUMP]
-        usual = max(jump.spread * math.sqrt(2 / (1 + channels.carry.weight)), 0.1 * field.spread) / MEAN_TO_SIGMA
-        factor = jitter / length / usual
-        if factor > 1.3 or (changes.of_variance and factor > 0):
-            for index in range(RELATED):
-                rescale(channels.watches[index], factor)
-            channels.odd_size *= factor
-            field.column.scale *= factor
-    channels.last = channels.clean = 0.0
-    restart_running(channels)
-    for index in range(WATCHES):
-        forget_event(channels.watches[index])
+def _score(field: Struct, row: Struct, band: Struct, shaped: float) -> None:
+    """Take the highest score of any channel. If only a slower one objects, narrow the band to what that one allows."""
+    envelope, readings = field.envelope, field.channels.readings
+    field.stirred = _STIRRED
+    if abs(readings[JUMP]) > envelope.notable[JUMP + CHANNELS * (readings[JUMP] < 0)] / 2:
+        field.jumped = _RETURN_WITHIN
+    top, highest = 0, 0.0
+    for channel in range(CHANNELS):
+        score = score_at(envelope, channel + CHANNELS * (readings[channel] < 0), abs(readings[channel]))
+        # A long mean lingers after its cause has gone, which the shorter one before it shows.
+        if SHORT < channel <= LONG and readings[channel - 1] * readings[channel] < 0.5 * readings[channel] ** 2:
+            score = min(score, 2.0)
+        if score > highest:
+            top, highest = channel, score
+    field.score = _bounded(field, highest)
+    if field.score <= row.threshold or field.outside:
+        return
+    above, below = size_at(envelope, top, row.threshold), size_at(envelope, CHANNELS + top, row.threshold)
+    centre, unit = 0.0, 1.0
+    if top == ODD:
+        centre, above = shaped, above + field.channels.odd_size
+        below = above
+    elif top == RAW or top == RELATED:  # noqa: SIM109
+        unit = 1 / field.outlook.noisiness if top == RAW else field.relation.noise / field.per_scale
+        centre = field.error - unit * readings[top]
+    _set_band(field, band, centre, centre - unit * below, centre + unit * above)
+
+
+@helper
+def _bounded(field: Struct, score: float) -> float:
+    excess = score - max(ALARM, field.threshold)
+    if excess <= 0 or is_lively(field.flatness):
+        return score
+    return float(score - excess + _FLAT_SCORES * excess / (excess + _FLAT_SCORES))

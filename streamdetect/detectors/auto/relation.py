@@ -28,21 +28,20 @@ RELATION = struct(
 
 
 @helper
-def implied(relation: Struct, fields: Array) -> float:
-    """What the partners imply for the field's `z`. NaN if one is missing, or is itself to blame."""
-    z: float = relation.intercept
+def unexplained(relation: Struct, z: float, fields: Array) -> float:
+    """What the partners leave of a field's `z`, in its usual size. 0 if one is missing, or is itself to blame."""
     for term in range(relation.size):
         partner = fields[relation.partners[term]]
-        if not partner.judged or partner.outside:
-            return math.nan
-        z += relation.slopes[term] * partner.column.z
-    return z
+        if not partner.judged or not partner.is_guide:
+            return 0.0
+        z -= relation.slopes[term] * partner.z
+    return float((z - relation.intercept) / relation.noise)
 
 
 @helper
-def fit_relation(target: int, fields: Array, left: Array) -> None:
+def fit_relation(target: int, fields: Array, left: Struct) -> None:
     """Fit on a full sample. `left` is room for what the partners leave unexplained."""
-    relation, own = fields[target].relation, fields[target].column.sample
+    relation, own = fields[target].relation, fields[target].sample
     for place in range(SAMPLE):
         left[place] = own[place]
     relation.size = 0
@@ -51,7 +50,7 @@ def fit_relation(target: int, fields: Array, left: Array) -> None:
         best, best_gain = -1, _LEAST_GAIN * remaining
         for index in range(len(fields)):
             if index != target and fields[index].ready:
-                sample = fields[index].column.sample
+                sample = fields[index].sample
                 gain = _covariance(left, sample) ** 2 / (_covariance(sample, sample) + 1e-3)
                 if gain > best_gain:
                     best, best_gain = index, gain
@@ -60,7 +59,7 @@ def fit_relation(target: int, fields: Array, left: Array) -> None:
         relation.partners[term], relation.slopes[term], relation.size = best, 0.0, term + 1
         for sweep in range(_SWEEPS * term + 1):
             turn = term - sweep % (term + 1)
-            sample = fields[relation.partners[turn]].column.sample
+            sample = fields[relation.partners[turn]].sample
             step = np.float32(_covariance(left, sample) / (_covariance(sample, sample) + 1e-3))
             relation.slopes[turn] += step
             for place in range(SAMPLE):

@@ -8,7 +8,7 @@ from streamdetect.kernels import helper
 _LEAST_RUN = 12
 _RUN_MARGIN = 4
 _LEAST_MOVES = 30
-_ACCEPTED_AFTER = 500  # records, so that one dead sensor does not hide the other fields for ever
+_REPORTED_FOR = 500  # records, if there are other fields, which one dead sensor must not hide for ever
 
 FLATNESS = struct(
     last=np.float64,
@@ -29,7 +29,7 @@ def follow_flatness(flatness: Struct, row: Struct, value: float) -> None:
         return
     if row.learn:
         # A run that was reported counts for less, so that the sensor can stick again.
-        run = min(flatness.run, _limit(flatness)) if _is_lively(flatness) else flatness.run
+        run = min(flatness.run, _limit(flatness)) if is_lively(flatness) else flatness.run
         flatness.longest = max(flatness.longest, run)
         flatness.repeats += run
         flatness.moves += 1
@@ -39,7 +39,7 @@ def follow_flatness(flatness: Struct, row: Struct, value: float) -> None:
 @helper
 def is_suspect(flatness: Struct) -> bool:
     """Whether the run is already too long to be evidence of anything but sticking."""
-    return bool(flatness.run > flatness.longest + 1 and _is_lively(flatness) and flatness.reported < _ACCEPTED_AFTER)
+    return bool(flatness.run > flatness.longest + 1 and is_lively(flatness))
 
 
 @helper
@@ -49,7 +49,12 @@ def overrun(flatness: Struct) -> float:
 
 
 @helper
-def _is_lively(flatness: Struct) -> bool:
+def is_given_up(flatness: Struct, width: int) -> bool:
+    return bool(width > 1 and flatness.reported >= _REPORTED_FOR)
+
+
+@helper
+def is_lively(flatness: Struct) -> bool:
     return bool(flatness.moves >= max(_LEAST_MOVES, flatness.repeats))
 
 

@@ -53,7 +53,7 @@ def nab(series: Sequence[Outcome]) -> float:
 
 
 def tcpd(series: Sequence[Outcome]) -> float:
-    """F1 of the changes' starts: precision against all annotators together, recall against each. Row 0 always counts."""
+    """F1 of the changes' starts: precision against all annotators together, recall against each. Row 0 counts."""
 
     def matches(truth: set[int], found: set[int]) -> int:
         left = set(found)

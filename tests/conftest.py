@@ -25,6 +25,7 @@ def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("server")) as running:
         yield running
         assert [entry for entry in running.log() if entry["level"] == "error"] == []
+        assert len(running.log()) == len(running.log_file.read_text().splitlines()), "a line is not JSON"
 
 
 @pytest.fixture

@@ -4,8 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 SHARED = Path(__file__).with_name("web")
-# plotly adds empty style elements and fills them by script, which this hash allows without allowing inline styles.
-EMPTY_STYLE = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+STYLE_POLICY = "style-src 'self' 'unsafe-inline'"  # plotly adds style elements of its own
 
 
 def plotly_script() -> Path:

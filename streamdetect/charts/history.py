@@ -72,8 +72,8 @@ class History:
             return None
         pace = self._pace(end_seq)
         margin = int(max(_CONTEXT_RECORDS * pace, (max(places) - min(places)) / 2))
-        newest = max(page.high for page in self._pages)
-        return min(places) - margin, min(max(places) + margin, newest + margin // 10)
+        oldest, newest = min(page.low for page in self._pages), max(page.high for page in self._pages)
+        return max(min(places) - margin, oldest - margin // 10), min(max(places) + margin, newest + margin // 10)
 
     def between(self, low: int, high: int, most: int) -> Bins:
         shift = shift_for(low, high, most)

@@ -8,7 +8,8 @@ from streamdetect.arrays import Array, Floats, struct
 from streamdetect.detectors.slab import KeyedState
 
 # LASTING is a record that is inside its band, but part of an unusual stretch. Alerts call it an outlier.
-OUTLIER, CHANGE, STUCK, LASTING = range(4)
+# NOISIER and CALMER are changes of variance.
+OUTLIER, CHANGE, STUCK, LASTING, NOISIER, CALMER = range(6)
 ALARM = 5.0  # at the default sensitivity, the score at which a single record is worth an incident
 
 # What is known of a record besides its values.

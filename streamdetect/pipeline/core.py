@@ -402,7 +402,7 @@ class Pipeline:
             score=event.score,
             fields=event.fields,
             labels=labels,
-            message=event.message or sentence(event.state, event.kind, named),
+            message=event.message or sentence(event.state, event.kind, named, event.manner),
             backfill=False,
         )
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from streamdetect.arrays import Array, Floats, Struct, struct
-from streamdetect.detectors.base import CHANGE, LASTING, OUTLIER, STUCK
+from streamdetect.detectors.base import CHANGE, LASTING, NOISIER, OUTLIER, STUCK
 from streamdetect.kernels import helper, kernel
 from streamdetect.pipeline.muting import matters
 from streamdetect.records.batch import NO_TIME
@@ -115,7 +115,7 @@ def _calm_down(incident: Struct) -> int:
 
 @helper
 def _advance(incident: Struct, row: Struct, finding: Struct) -> int:
-    kind = OUTLIER if finding.kind == LASTING else finding.kind
+    kind = OUTLIER if finding.kind == LASTING else CHANGE if finding.kind >= NOISIER else finding.kind
     # A change that began before the last one was reported is the same event, seen in another field.
     news = kind == CHANGE and finding.start > incident.changed
     if incident.open and incident.kind != OUTLIER and news:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamdetect.arrays import Array, Floats, Struct, struct
-from streamdetect.detectors.base import STUCK
+from streamdetect.detectors.base import NOISIER, STUCK
 from streamdetect.kernels import helper
 
 # What feedback has called normal, for one field of one key. `score` serves detectors that expect no value.
@@ -27,6 +27,9 @@ def matters(finding: Struct, values: Floats, bands: Array, rules: Array, toleran
         rise = values[field] - bands[field].expected
         if finding.kind == STUCK:
             if not tolerance.stuck:
+                return True
+        elif finding.kind >= NOISIER:  # it has no direction, and its size is about that of the band
+            if not bands[field].high - bands[field].low < 2 * min(rule.min_rise, rule.min_fall):
                 return True
         elif np.isnan(rise):
             if not finding.score <= tolerance.score:

@@ -8,7 +8,7 @@ import numpy as np
 from streamdetect import detectors
 from streamdetect.alerts import AlertField, Kind, State
 from streamdetect.arrays import Array, Bools, Floats, Ints
-from streamdetect.detectors.base import CHANGE, OUTLIER, STUCK
+from streamdetect.detectors.base import CALMER, CHANGE, NOISIER, OUTLIER, STUCK
 from streamdetect.detectors.slab import FIELDS, Part, Slab
 from streamdetect.pipeline.incidents import INCIDENT, NOTHING, OPENED, PEAK, RESOLVED, UPDATED, track
 from streamdetect.pipeline.muting import TOLERANCE
@@ -18,6 +18,7 @@ from streamdetect.settings.detectors import DetectorOptions
 
 _KINDS: dict[int, Kind] = {OUTLIER: "outlier", CHANGE: "change", STUCK: "stuck"}
 _STATES: dict[int, State] = {OPENED: "open", UPDATED: "updated", RESOLVED: "resolved"}
+_MANNERS = {NOISIER: "varies more than it did", CALMER: "varies less than it did"}
 _TOLERANCE_MARGIN = 1.5  # "the like of it" is never exactly the same size
 
 
@@ -36,6 +37,7 @@ class Event(NamedTuple):
     fields: list[AlertField]
     row: int = 0  # among those just watched
     message: str = ""  # if the fields do not tell the story
+    manner: str = ""  # of a change that no one value shows
 
 
 class DetectorWatcher:
@@ -60,6 +62,7 @@ class DetectorWatcher:
             else:
                 fields = responsible_fields(names, values[index], bands[index])
                 event = self._event(int(row.seq), int(row.slot), change, findings[index].score, fields)
+                event = event._replace(manner=_MANNERS.get(findings[index].kind, ""))
             events.append(event._replace(row=index))
 
     def close(self, seq: int, slot: int, names: Sequence[str]) -> Event | None:

@@ -36,7 +36,7 @@ def responsible_fields(names: Sequence[str], values: Floats, bands: Array) -> li
     ]
 
 
-def sentence(state: State, kind: Kind, fields: list[AlertField]) -> str:
+def sentence(state: State, kind: Kind, fields: list[AlertField], manner: str = "") -> str:
     if state == "resolved":
         return _ending(kind, fields)
     if not fields:
@@ -48,7 +48,12 @@ def sentence(state: State, kind: Kind, fields: list[AlertField]) -> str:
     if kind == "invalid":
         return f"{name} is {value}, outside its valid range ({expectation})"
     expected = f", expected {expectation}" if expectation else ""
-    if kind == "change":
+    if manner:
+        said = f"{name} {manner}"
+    elif kind == "change" and first["value"] is not None and first["expected"] is not None:
+        now, before = _figures(first | {"low": first["expected"], "high": first["expected"]})
+        said = f"{name} has {'risen' if first['value'] > first['expected'] else 'fallen'} to {now}, from about {before}"
+    elif kind == "change":
         said = f"{name} has changed: it is {value}{expected}"
     elif _is_inside_band(first):
         said = f"{name} is {value}, within its usual range ({expectation}) but in an unusual pattern"

@@ -14,7 +14,7 @@ import msgspec
 from streamdetect.alerts import severity
 from streamdetect.analysis import Ranking
 from streamdetect.analysis.wording import figure, reason
-from streamdetect.charts.assets import EMPTY_STYLE, SHARED, plotly_script
+from streamdetect.charts.assets import SHARED, STYLE_POLICY, plotly_script
 from streamdetect.report.figures import figures
 from streamdetect.report.series import Series
 from streamdetect.report.summary import local_time, paragraphs
@@ -47,7 +47,7 @@ def page(title: str, ranking: Ranking, series: Series | None, top: int, pair: li
         paragraphs=paragraphs(ranking, rows, series, zone),
         figures=drawn,
         policy=(
-            f"default-src 'none'; img-src data:; style-src {_hash(style)} {EMPTY_STYLE}; "
+            f"default-src 'none'; img-src data:; {STYLE_POLICY}; "
             f"script-src data: {' '.join(map(_hash, scripts.values()))}"
         ),
         scripts=scripts,

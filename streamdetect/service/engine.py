@@ -114,6 +114,7 @@ class Engine:
         released = self._held.release(alerts, batch, live, keeper.pipeline.settings.key_fields)
         writes += map(self._shared.alerts.start_paging, released)
         writes += [replies.keep(self.name, *p.idempotency, p.arrived, p.reply) for p in posts if p.idempotency]
+        writes += [write for post in posts for write in post.writes]
         if posts[-1].schema is self.definition.schema:
             self._commit(*writes)
         else:

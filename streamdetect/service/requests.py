@@ -4,6 +4,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 from fastapi import Depends, Query, Request
+from pydantic import ConfigDict
 from starlette.requests import HTTPConnection
 
 from streamdetect.errors import InputError
@@ -30,6 +31,10 @@ async def _stream(name: str, service: TheService) -> Stream:
 
 TheStream = Annotated[Stream, Depends(_stream)]
 Position = Annotated[int, Query(ge=0, le=2**62)]
+
+
+class QueryModel(Model):
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of a model that is built later
 
 
 def body_of(request: Request, limit: int | None = None) -> Body:

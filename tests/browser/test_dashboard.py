@@ -100,7 +100,7 @@ def test_a_dropped_file_becomes_a_stream_and_an_ambiguous_one_gets_a_question(pa
     page.locator("body").dispatch_event("drop", {"dataTransfer": transfer})
     page.get_by_label("date_order").select_option("mdy")
     page.get_by_role("button", name="Read it").click()
-    expect(page.locator("h1")).to_have_text(stream)
+    expect(page.locator(".title h1")).to_have_text(stream)
     expect(page.locator("#incident-list .incident")).to_contain_text("2026-01-02 16:40")
     page.problems[:] = [each for each in page.problems if "422" not in each]
 

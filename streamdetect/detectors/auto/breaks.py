@@ -21,6 +21,7 @@ SEARCH = struct(
     jitter=np.float64,  # the variance that differences between neighbours suggest
     after=np.int64,  # values from the break on
     old=np.float64,  # where the first part would be by now
+    was=np.float64,  # and where it ended
     new=np.float64,  # where the second part is
     is_step=np.bool_,
 )
@@ -79,7 +80,9 @@ def find_break(search: Struct, size: int, least: float) -> bool:
     search.jitter = max(steps - (values[at] - values[at - 1]) ** 2, 0.0) / (2 * (size - 2))
     rest, head = size - at, sums[at]
     search.after, search.old, search.new = rest, origin + head / at, origin + (total - head) / rest
+    search.was = search.old
     if not search.is_step:
+        search.was = values[at - 1]
         search.old += (moments[at] - head * (at - 1) / 2) * _PER_MOMENT[at] * (size - (at + 1) / 2)
         search.new += (moment - moments[at] - (total - head) * (at + size - 1) / 2) * _PER_MOMENT[rest] * (rest - 1) / 2
     return True

@@ -77,9 +77,9 @@ def find_change(
         confirmed = _ROUGH_CONFIRMED if of_variance else confirmed * _BLOCKS_CONFIRMED if scale else confirmed
         if search.gain > needed and search.after >= confirmed:
             changes.strength, changes.scale, changes.of_variance = search.gain / needed, scale, of_variance
-            search.old += intake.origin * (not of_variance)
-            search.new += intake.origin * (not of_variance)
-            _begin_segment(changes, habit, search, written - search.after << bits, learn)
+            origin = 0.0 if of_variance else intake.origin
+            search.old, search.was, search.new = origin + search.old, origin + search.was, origin + search.new
+            _begin_segment(changes, search, written - search.after << bits, learn)
             return True
         if learn and search.after >= confirmed / 2:
             habit.latest = max(habit.latest, search.gain)
@@ -95,14 +95,17 @@ def _needed(search: Struct, length: int, floor: float) -> float:
 
 
 @helper
-def _begin_segment(changes: Struct, habit: Struct, search: Struct, since: int, learn: bool) -> None:
+def _begin_segment(changes: Struct, search: Struct, since: int, learn: bool) -> None:
     soon = changes.since > 0 and since - changes.since >> BITS[changes.scale] < _SOON
     changes.since, changes.hurried = since, min(changes.hurried + 1, 100) if soon else 0
-    if search.is_step:
-        for other in changes.habits:
-            other.latest = other.earlier = 0.0
-    if learn and changes.hurried > _FREE_STEPS * search.is_step:
-        habit.peak = max(habit.peak, 2 * search.gain)
+    habitual = learn and changes.hurried > _FREE_STEPS * search.is_step
+    for test in range(_TESTS):
+        habit = changes.habits[test]
+        if search.is_step:
+            habit.latest = habit.earlier = 0.0
+        # The next resolution would see the same.
+        if habitual and 0 <= test - (changes.scale + (SCALES - 1) * changes.of_variance) <= 1 - (test == SCALES):
+            habit.peak = max(habit.peak, 2 * search.gain)
 
 
 @helper

@@ -134,9 +134,9 @@ def follow(field: Struct, key: Struct, row: Struct, band: Struct, scratch: Struc
     if field.unreported and (field.value - season - field.old) * field.step >= 0:
         field.changed, field.unreported = True, False
         if field.step and not field.ready:
-            band.expected = field.origin + field.gain * field.old
+            band.expected = field.origin + field.gain * field.was
         elif field.step:
-            old = (field.old - (outlook.expected - outlook.season)) / outlook.noisiness
+            old = (field.was - (outlook.expected - outlook.season)) / outlook.noisiness
             _set_band(field, band, old, old - field.limits[_POINT_DOWN], old + field.limits[_POINT_UP])
 
     field.unfitted, field.idle = field.unfitted + 1, 0 if row.learn else field.idle + 1

@@ -66,7 +66,7 @@ def note_change(field: Struct, row: Struct, search: Struct) -> None:
         restart_running(field.channels)
         return
     field.start = first_seq(field.rings, changes.scale, changes.since >> BITS[changes.scale], row.seq)
-    field.step, field.old, field.new, field.unreported = step, search.old, search.new, True
+    field.step, field.old, field.was, field.new, field.unreported = step, search.old, search.was, search.new, True
     field.hold = _HOLD if field.ready else 0
 
 

@@ -9,7 +9,7 @@ from streamdetect.detectors.auto.field import follow, judge, prepare
 from streamdetect.detectors.auto.joint import SAMPLE, distance, remember
 from streamdetect.detectors.auto.relation import fit_relation
 from streamdetect.detectors.auto.stuck import overrun
-from streamdetect.detectors.base import ALARM, CHANGE, LASTING, OUTLIER, STUCK
+from streamdetect.detectors.base import ALARM, CALMER, CHANGE, LASTING, NOISIER, OUTLIER, STUCK
 from streamdetect.detectors.calibration import forget_raws, readable
 from streamdetect.detectors.verdict import abstain
 from streamdetect.kernels import helper, kernel
@@ -98,16 +98,18 @@ def _learn(key: Struct, fields: Array, raw: float, scratch: Struct) -> None:
 @helper
 def _blame(row: Struct, fields: Array, finding: Struct, bands: Array) -> None:
     """Name the kind of an anomaly, and share it out among the fields."""
+    changed = False
     for index in range(len(fields)):
         field = fields[index]
         if field.changed:
             finding.start = min(finding.start, field.start)
-            finding.kind = CHANGE
+            variance = NOISIER if field.new > field.old else CALMER
+            changed, finding.kind = True, CHANGE if field.step or (changed and finding.kind == CHANGE) else variance
             bands[index].share = 1 + math.log(field.changes.strength)
             if not math.isnan(finding.score):
                 score = max(ALARM, row.threshold) + _CHANGE_SCORE + _CHANGE_SLOPE * math.log(field.changes.strength)
                 finding.score = max(finding.score, readable(score))
-    if finding.kind == CHANGE:
+    if changed:
         return
     objects = False
     for index in range(len(fields)):

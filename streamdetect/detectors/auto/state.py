@@ -70,6 +70,7 @@ FIELD = struct(
     start=np.int64,
     step=np.float64,  # new less old; 0 for a change of variance
     old=np.float64,
+    was=np.float64,
     new=np.float64,
     # The rest is for fits.
     age=np.float64,  # values that the envelope has learnt

@@ -15,7 +15,8 @@ _GAUSSIAN_SHOULDER = 0.1
 _HEAVIEST = 0.45
 _LIGHTEST = 0.03
 _NOISE_CAUTION = 3.0
-_CROWD_CAUTION = 1.3
+_CROWD_CAUTION = 0.9
+_NOISY_CROWD = 0.6
 _CROWD_ROOM = 0.07
 _ODD_ROOM = 1.15  # its readings are skewed
 _INDEPENDENT = 1.25  # running means that vary at most this much more than on independent values
@@ -45,7 +46,9 @@ def temper_limits(field: Struct, key: Struct, excursion_rate: float, temper: Str
     # Independent values break records by chance alone, the more so the heavier their tail and the more fields.
     dependence = envelope.spread[MEDIUM] * math.sqrt(2 * SPANS[MEDIUM] - 1) / (spread * (1 + heaviness))
     independent = min(max((_DEPENDENT - dependence) / (_DEPENDENT - _INDEPENDENT), 0.0), 1.0)
-    margin = _MARGIN * math.exp((heaviness + _LIGHTEST) * (_NOISE_CAUTION * independent + _CROWD_CAUTION * crowd))
+    margin = _MARGIN * math.exp(
+        (heaviness + _LIGHTEST) * ((_NOISE_CAUTION + _NOISY_CROWD * crowd) * independent + _CROWD_CAUTION * crowd)
+    )
     rho = min(state.carry.weight, 0.9999)
     slack = field.drift * (field.idle >= FROZEN_AFTER)
 

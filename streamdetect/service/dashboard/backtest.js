@@ -55,7 +55,7 @@ export function backtestPanel(stream, { signal, isAdmin, onTrial }) {
     const row = (incident) => incidentRow(incident, current.timezone, { link: around(incident), source: incident.first.key, note: incident.new && h("b.new", {}, "new") });
     const button = isAdmin && h("button.primary", { type: "button", onclick: attempt(apply) }, "Apply these settings");
     fill(outcome, h(".row.spread", {}, h("p", { role: "status" }, summary(result)), button), h(".incidents", {}, result.incidents.slice(0, MOST_ROWS).map(row)));
-    onTrial(result.incidents);
+    onTrial(result.incidents.filter((incident) => incident.new));
   }
 
   function around({ first }) {
@@ -86,5 +86,5 @@ export function backtestPanel(stream, { signal, isAdmin, onTrial }) {
 
 function summary({ count, stored_count: stored, new: added, gone, records, stored_records: all }) {
   const part = records < all ? ` Time ran out after the oldest ${counted(records, "record")}.` : "";
-  return [h("b", {}, counted(count, "incident")), ` in place of ${stored.toLocaleString("en-US")}: ${added} new and ${gone} gone. Squares mark them on the timeline.${part}`];
+  return [h("b", {}, counted(count, "incident")), ` in place of ${stored.toLocaleString("en-US")}: ${added} new and ${gone} gone.${added ? " Squares mark the new ones on the timeline." : ""}${part}`];
 }

@@ -47,9 +47,9 @@ export function figuresOf(stream, now) {
   const idle = now.idle_seconds > IDLE_SECONDS;
   const entries = [
     ["Open incidents", figure(stream.open_incidents), stream.open_incidents > 0],
-    ["Records", figure(stream.records, 1 + Math.log10(stream.records + 1) | 0)],
-    idle ? ["Last record", `${duration(now.idle_seconds * 1e3)} ago`] : ["A second", figure(now.records_a_second ?? 0, 3)],
-    stream.keys > 1 && ["Keys", figure(stream.keys, 7)],
+    ["Records", figure(stream.records)],
+    idle ? ["Last record", `${duration(now.idle_seconds * 1e3)} ago`] : ["Per second", figure(now.records_a_second ?? 0, 3)],
+    stream.keys > 1 && ["Keys", figure(stream.keys)],
     stream.warm_up_left > 0 && ["Warm-up", `${figure(stream.warm_up_left)} to go`],
   ];
   const entry = ([name, value, alarming]) => h("div", {}, h("dt", {}, name), h(alarming ? "dd.alarming" : "dd", {}, value));

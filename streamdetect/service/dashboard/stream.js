@@ -90,6 +90,5 @@ function problemsOf(status) {
     status.unscored > 0 && `${counted(status.unscored, "record")} of keys past the limit are stored but not scored.`,
     status.unreadable > 0 && `${counted(status.unreadable, "value")} could not be read, and count as missing.`,
     ...status.failing_receivers.map((receiver) => `Alerts are not reaching ${receiver}.`),
-    status.days_until_disk_full !== null && status.days_until_disk_full < 1 && "At this rate the disk is full within a day. Set a retention.",
   ].filter(Boolean);
 }

@@ -15,9 +15,8 @@ from streamdetect.charts.parts import Source
 from streamdetect.charts.recent import hottest_keys
 from streamdetect.charts.timeline import MOST_FIELDS, USUAL_FIELDS, timeline, unit_of
 from streamdetect.errors import InputError
-from streamdetect.service.requests import TheService, TheStream
+from streamdetect.service.requests import QueryModel, TheService, TheStream
 from streamdetect.service.responses import json_response
-from streamdetect.settings.base import Model
 from streamdetect.store import search
 
 router = APIRouter(prefix="/v1/streams/{name}", tags=["charts"])
@@ -29,7 +28,7 @@ _HOTTEST_KEYS = 12
 _Place = Annotated[float, Field(ge=-6e13, le=2.5e14)]  # the years 69 to 9892, which leaves room for any zone
 
 
-class ChartQuery(Model):
+class ChartQuery(QueryModel):
     key: str | None = Field(None, description="By default, the records without a key.")
     field: list[str] = Field([], max_length=MOST_FIELDS, description=f"Repeatable. By default {USUAL_FIELDS} of them.")
     start: _Place | None = Field(None, description="Milliseconds since 1970, or a seq in a stream without times.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from streamdetect.charts.assets import EMPTY_STYLE, SHARED, plotly_script
+from streamdetect.charts.assets import SHARED, STYLE_POLICY, plotly_script
 
 router = APIRouter(include_in_schema=False)
 
@@ -15,7 +15,7 @@ _OWN = Path(__file__).parents[1] / "dashboard"
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": (
-        f"default-src 'none'; script-src 'self'; style-src 'self' {EMPTY_STYLE}; img-src 'self' data:; "
+        f"default-src 'none'; script-src 'self'; {STYLE_POLICY}; img-src 'self' data:; "
         "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",

@@ -15,11 +15,10 @@ from streamdetect.records.batch import pieces
 from streamdetect.records.export import to_arrow
 from streamdetect.records.files import open_records
 from streamdetect.records.wire import ARROW
-from streamdetect.service.requests import TheService, body_of, gives
+from streamdetect.service.requests import QueryModel, TheService, body_of, gives
 from streamdetect.service.responses import json_response
 from streamdetect.service.service import Service
 from streamdetect.settings import StreamSettings
-from streamdetect.settings.base import Model
 from streamdetect.store.log import BATCH_CELLS
 
 router = APIRouter(prefix="/v1/streams/{name}", tags=["records"])
@@ -30,7 +29,7 @@ _TAKES_A_FILE = {
 _MOST_RECORDS_A_POST = 16_384  # each may be of another key, whose models must all fit in memory
 
 
-class Reading(Model):
+class Reading(QueryModel):
     """The settings that a file may leave in doubt."""
 
     time_field: str | None = None

@@ -12,7 +12,7 @@ from streamdetect.analysis.entry import rank_filtered
 from streamdetect.analysis.filters import Filter
 from streamdetect.service.engine import Engine
 from streamdetect.service.history import read_history
-from streamdetect.service.requests import TheService, TheStream, gives
+from streamdetect.service.requests import QueryModel, TheService, TheStream, gives
 from streamdetect.service.responses import json_response
 from streamdetect.settings.analysis import AnalysisOptions
 from streamdetect.settings.base import Name
@@ -20,7 +20,7 @@ from streamdetect.settings.base import Name
 router = APIRouter(prefix="/v1/streams/{name}", tags=["outliers"])
 
 
-class OutliersQuery(AnalysisOptions):
+class OutliersQuery(AnalysisOptions, QueryModel):
     top: int = Field(20, ge=1, le=10_000, description="How many records to list.")
     flagged: bool = Field(False, description="List the outliers only.")
     from_seq: int = Field(0, ge=0, lt=2**63, description="Keep the records from this one on.")

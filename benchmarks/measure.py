@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+COMMAND = str(Path(sys.executable).with_name("streamdetect"))
+
 
 def data_dir() -> Path:
     if "STREAMDETECT_DATA" not in os.environ:

@@ -10,23 +10,22 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.inputs import metrics
-from benchmarks.measure import compare, heading, seconds
+from benchmarks.measure import COMMAND, compare, heading, seconds
 from tests.servers import Server
 
-_COMMAND = str(Path(sys.executable).with_name("streamdetect"))
 _USUAL_HISTORY = 1_000_000
 
 
 def main() -> None:
     heading("Starting")
-    ours = seconds(lambda: _run(_COMMAND, "--help"), 7)
+    ours = seconds(lambda: _run(COMMAND, "--help"), 7)
     imports = seconds(lambda: _run(sys.executable, "-c", "import numpy, pydantic"), 7)
     compare("`--help`, against importing numpy and pydantic", ours, imports, "s", at_most=2)
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         np.savetxt(file := folder / "metrics.csv", metrics(1_000, 2), "%g", ",", header="a,b", comments="")
-        first = seconds(lambda: _run(_COMMAND, "scan", str(file), NUMBA_CACHE_DIR=f"{folder}/scan"), 1)
+        first = seconds(lambda: _run(COMMAND, "scan", str(file), NUMBA_CACHE_DIR=f"{folder}/scan"), 1)
         compare("First `scan`, compiling", first, 30, "s", at_most=1)
 
         began = time.perf_counter()

@@ -15,3 +15,8 @@ Struct = Any  # one element of an array of `struct` dtype; writing an attribute 
 def struct(**members: Any) -> np.dtype[Any]:
     """A dtype whose members are read as attributes, in kernels and in plain Python alike."""
     return np.dtype((np.record, np.dtype(list(members.items()), align=True)))
+
+
+def offset_of(dtype: np.dtype[Any], member: str, *inner: str) -> int:
+    assert dtype.fields
+    return dtype.fields[member][1] + (offset_of(dtype[member], *inner) if inner else 0)

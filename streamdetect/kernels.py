@@ -9,9 +9,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_LINE = 64
 _jit: Any = numba.njit
 _OWN_IMPORT = re.compile(r"^from (streamdetect[\w.]*) import", re.MULTILINE)
 
@@ -35,6 +39,25 @@ def helper(function: Function) -> Function:
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda types, named: resolve(tuple(map(numba.types.unliteral, types)), named)
     return cast(Function, compiled)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _fetch_line(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for_writing, keep_close, is_data = (ir.IntType(32)(flag) for flag in (1, 3, 1))
+        operands = [builder.inttoptr(arguments[0], cgutils.voidptr_t), for_writing, keep_close, is_data]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind), operands)
+
+    return numba.void(numba.intp), generate
+
+
+@helper
+def prefetch(array: Any, row: int, begin: int, end: int) -> None:
+    """Have these bytes of a row on their way to the CPU's cache. With many keys, each record's state is cold."""
+    origin = numba.intp(array.ctypes.data) + row * array.strides[0]
+    for address in range(origin + begin & -_LINE, origin + end, _LINE):
+        _fetch_line(address)
 
 
 @cache

@@ -54,4 +54,6 @@ def test_the_compose_file_wires_up_files_that_their_programs_accept(tmp_path):
     [manager] = ServerSettings.load(DOCKER / "streamdetect.toml").alertmanagers
     assert manager.url.get_secret_value() == "http://alertmanager:9093/"
     subprocess.run([find_program("amtool"), "check-config", DOCKER / "alertmanager.yml"], check=True)
-    subprocess.run([find_program("promtool"), "check", "config", "--syntax-only", DOCKER / "prometheus.yml"], check=True)
+    subprocess.run(
+        [find_program("promtool"), "check", "config", "--syntax-only", DOCKER / "prometheus.yml"], check=True
+    )

@@ -3,11 +3,12 @@
 import numpy as np
 
 from streamdetect.arrays import Array, Floats, Ints, Struct, struct
-from streamdetect.kernels import helper, kernel
+from streamdetect.kernels import helper, kernel, prefetch
 from streamdetect.records.batch import NO_TIME
 
 REFUSED = -1  # in place of a slot, for a key past the limit
 PAUSE = -2  # `PAUSE - slot` stands in place of the slot of a record that `active_when` sets aside
+_AHEAD = 16  # records
 
 KEY = struct(
     next_seq=np.int64,  # the state includes every record before this one
@@ -52,6 +53,9 @@ def admit(
         seq = first_seq + index
         place = slots[min(index, len(slots) - 1)]
         slot = max(place, PAUSE - place)
+        if index + _AHEAD < len(slots):
+            prefetch(keys, slots[index + _AHEAD], 0, keys.itemsize)
+            prefetch(residences, slots[index + _AHEAD], 0, 1)
         profile = 0 if slot == REFUSED else residences[slot].profile
         for field, source in enumerate(sources):
             value = given[index, source] if source >= 0 else np.nan

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamdetect.arrays import Array, Floats, Struct, struct
 from streamdetect.detectors.base import CHANGE, LASTING, NOISIER, OUTLIER, STUCK
-from streamdetect.kernels import helper, kernel
+from streamdetect.kernels import helper, kernel, prefetch
 from streamdetect.pipeline.muting import matters
 from streamdetect.records.batch import NO_TIME
 
@@ -46,6 +46,7 @@ _PER_INCIDENT = 0.5
 _PER_DECADE_OF_RATE = 1.5  # above one record a second
 _FASTEST = 1000.0  # records a second
 _PACE_MEMORY = 1024
+_AHEAD = 32  # records
 
 
 @kernel
@@ -70,6 +71,7 @@ def track(
     for index in range(begin, len(rows)):
         row, finding = rows[index], findings[index]
         incident = incidents[row.slot]
+        prefetch(incidents, rows[min(index + _AHEAD, len(rows) - 1)].slot, 0, incidents.itemsize)
         if not incident.superseded:
             _keep_pace(incident, row)
         if finding.anomaly:

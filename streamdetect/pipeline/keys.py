@@ -12,9 +12,12 @@ from streamdetect.detectors.slab import KeyedState, Part, Slab
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_KEY_STATE_BYTES
 from streamdetect.pipeline.admission import KEY, REFUSED, RESIDENCE
+from streamdetect.pipeline.directory import UNKNOWN, Directory
 from streamdetect.pipeline.labels import Key
+from streamdetect.records.assembly import PackedKeys
 from streamdetect.records.batch import NO_TEXT, Text
 
+_MANY = 1_000  # keys, from which on a directory pays
 _SNAPSHOT = msgspec.msgpack.Decoder(tuple[int, list[bytes]])  # the number of fields, and each state's bytes
 
 
@@ -35,6 +38,7 @@ class KeyTable:
         self._free: list[int] = []
         self._shelf: Shelf = dict[Key, bytes]()
         self._width = 1
+        self._directory: Directory | None = None
         self.limit = limit
         self.on_load: Callable[[Key], None] = lambda _: None
         self.known = 0  # in memory or on the shelf
@@ -122,6 +126,18 @@ class KeyTable:
 
     def slots_of(self, column: Text) -> Ints:
         """The slot of each record's key."""
+        if not isinstance(column, PackedKeys) or len(self.slots) < _MANY:
+            return self._slots_of_labels(column)
+        if self._directory is None or self._directory.is_full:
+            self._directory = Directory(len(self.slots))
+        slots = self._directory.find(column)
+        if len(rows := np.flatnonzero(slots == UNKNOWN)):
+            others = column.take(rows)
+            slots[rows] = self._slots_of_labels(others)
+            self._directory.learn(others, slots[rows])
+        return slots
+
+    def _slots_of_labels(self, column: Text) -> Ints:
         slots = list(map(self.slots.get, column.labels))
         slots.append(self.slots.get(None) if NO_TEXT in column.codes else REFUSED)
         if None in slots:
@@ -166,7 +182,7 @@ class KeyTable:
 
     def release(self, key: Key) -> None:
         """Free the slot of a key that is on the shelf."""
-        slot = self.slots.pop(key)
+        slot, self._directory = self.slots.pop(key), None
         self.clear(slot)
         self._residences.clear(slot)
         self.names[slot] = None

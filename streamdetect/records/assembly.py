@@ -10,12 +10,14 @@ from streamdetect.limits import MAX_KEY_LENGTH
 from streamdetect.records import zones
 from streamdetect.records.batch import NO_TEXT, NO_TIME, Batch, Stray, Text
 from streamdetect.records.columns import (
+    ArrowArray,
     Column,
     Columns,
     RecordError,
     as_list,
     check_size,
     distinct,
+    is_arrow,
     is_unicode,
     listed,
     pick,
@@ -26,6 +28,8 @@ from streamdetect.records.roles import with_new_fields
 from streamdetect.records.schema import Schema
 from streamdetect.records.times import UNREADABLE, find_date_order, read_times, with_plain_type
 from streamdetect.settings import StreamSettings
+
+_OFFSET_TYPES = {"string": np.int32, "large_string": np.int64}
 
 
 def learn(schema: Schema, settings: StreamSettings, columns: Columns, max_fields: int) -> Schema:
@@ -54,7 +58,7 @@ def learn(schema: Schema, settings: StreamSettings, columns: Columns, max_fields
 
 
 def assemble(
-    schema: Schema, settings: StreamSettings, columns: Columns, *, keep_bad_times: bool
+    schema: Schema, settings: StreamSettings, columns: Columns, *, keep_bad_times: bool, pack_keys: bool = False
 ) -> tuple[Batch, Schema]:
     """The batch, and the schema, which changes only during the hour that daylight saving repeats."""
     fields = schema.fields("number")
@@ -69,7 +73,9 @@ def assemble(
             batch.values[:, position] = np.nan
     key = settings.key_fields or schema.evident_key
     for name in schema.fields("text"):
-        if name in columns.named:
+        if pack_keys and key == (name,) and (packed := PackedKeys.of(name, columns.named.get(name, []))):
+            batch.texts[name] = packed
+        elif name in columns.named:
             batch.texts[name] = read_text(name, columns.named[name], is_key=name in key)
         else:
             batch.texts[name] = Text(np.full(len(batch), NO_TEXT), [])
@@ -94,6 +100,34 @@ def _label(value: Any) -> str:
 def read_text(name: str, column: Column, *, is_key: bool) -> Text:
     codes, values = distinct(column)
     return coded_text(name, codes.copy(), values, is_key=is_key)
+
+
+class PackedKeys(Text):
+    """Keys as Arrow has them, end to end in `utf8`. Codes and labels, which take far longer, are made on demand."""
+
+    def __init__(self, name: str, column: ArrowArray) -> None:
+        self._name, self._column = name, column
+        _, ends, content = column.buffers()
+        offsets = np.frombuffer(ends, _OFFSET_TYPES[str(column.type)], column.offset + len(column) + 1)[column.offset :]
+        self.utf8 = np.frombuffer(content or b"", np.uint8)[offsets[0] : offsets[-1]].copy()
+        self.offsets = offsets.astype(np.int64) - offsets[0]
+
+    @classmethod
+    def of(cls, name: str, column: Column) -> "PackedKeys | None":
+        """Only for a column that `read_text` is sure to accept."""
+        if not is_arrow(column) or column.null_count or str(column.type) not in _OFFSET_TYPES:
+            return None
+        packed = cls(name, column)
+        return packed if np.diff(packed.offsets).max(initial=0) <= MAX_KEY_LENGTH else None
+
+    def take(self, rows: Ints) -> "PackedKeys":
+        return PackedKeys(self._name, pick(self._column, rows))
+
+    def __getattr__(self, name: str) -> object:
+        if name not in ("codes", "labels"):
+            raise AttributeError(name)
+        self.__dict__ |= vars(read_text(self._name, self._column, is_key=True))
+        return self.__dict__[name]
 
 
 def coded_text(name: str, codes: Ints, values: list[Any], *, is_key: bool) -> Text:

@@ -12,7 +12,8 @@ NO_TIME = -(2**63)
 NO_TEXT = -1
 
 
-class Text(NamedTuple):
+@dataclass
+class Text:
     """A column of text. `codes` index the distinct `labels`, and are `NO_TEXT` where the value is missing."""
 
     codes: Ints

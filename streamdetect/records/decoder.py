@@ -71,13 +71,14 @@ class Decoder:
             known = self._known.array(table)
         elif (type(table) is dict or (type(table) is list and table and type(table[0]) is dict)) and self._known:
             known = self._known.dicts(table)
-        return self._decode(frames.to_columns(table, self.settings.fields, MAX_FIELDS) if known is None else known)
+        columns = frames.to_columns(table, self.settings.fields, MAX_FIELDS) if known is None else known
+        return self._decode(columns, pack_keys=True)
 
-    def _decode(self, columns: Batch | Columns) -> tuple[Batch, "Decoder"]:
+    def _decode(self, columns: Batch | Columns, *, pack_keys: bool = False) -> tuple[Batch, "Decoder"]:
         if isinstance(columns, Batch):
             return columns, self
         schema = learn(self.schema, self.settings, columns, MAX_FIELDS)
-        batch, schema = assemble(schema, self.settings, columns, keep_bad_times=False)
+        batch, schema = assemble(schema, self.settings, columns, keep_bad_times=False, pack_keys=pack_keys)
         return batch, self if schema == self.schema else Decoder(self.settings, schema)
 
     def _split_csv(self, text: bytes, vague: bool) -> Columns:

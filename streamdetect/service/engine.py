@@ -220,8 +220,8 @@ class Engine:
             kept_from, writes = keeper.expire(self.definition, end)
             self._define(self.definition._replace(kept_from=kept_from), *writes)
             return now
-        compacted_to, self._compacted_to = self._compacted_to, self.log.compact(self._compacted_to)
-        return now if self._compacted_to > compacted_to else min(due, now + _LONGEST_REST)
+        self._compacted_to, more = self.log.compact(self._compacted_to)
+        return now if more else min(due, now + _LONGEST_REST)
 
     def close(self) -> None:
         """Save everything, so that the next start has nothing to replay."""
@@ -266,11 +266,12 @@ class Engine:
             last = ended | {"incident": last["incident"], "message": why, "backfill": last["backfill"]}
             endings.append(last)
         given = Feedback.about(last, verdict, pipeline.records, was_open)
+        writes = [self.log.append_change(given)]
         if given.rewrites_history:
             endings += [alert | {"message": f"another incident was {why}"} for alert in pipeline.close_incidents(key)]
-            keeper.replay_key(self.definition, given)
+            writes.append(keeper.replay_key(self.definition, given))
         feedback.apply(pipeline, given)
-        return endings, [self.log.append_change(given), keeper.save([key])]
+        return endings, [*writes, keeper.save([key])]
 
     def _discard_live_checkpoint(self) -> None:
         self._commit(Checkpoint(self._shared.database, self.name, "live").clear)

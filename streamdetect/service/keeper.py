@@ -8,19 +8,22 @@ from msgspec.structs import replace
 from streamdetect.alerts import Alert
 from streamdetect.pipeline import Pipeline
 from streamdetect.pipeline.feedback import Feedback
+from streamdetect.pipeline.keys import Shelf
 from streamdetect.pipeline.labels import Key, key_count_bound
 from streamdetect.pipeline.progress import Progress
 from streamdetect.pipeline.replay import Replay, Retirement
 from streamdetect.records.batch import pieces
 from streamdetect.service.memory import MemoryBudget
 from streamdetect.store.catalogue import Definition
-from streamdetect.store.checkpoints import Checkpoint, Mark
+from streamdetect.store.checkpoints import Checkpoint, Mark, Milestones
 from streamdetect.store.database import Database, Write
 from streamdetect.store.log import Log, Stored
 
 _STEP_BYTES = 2 * 2**20  # of snapshots in one commit, which bounds how long ingestion waits
 _SAVED_BYTES_A_SECOND = 100e6  # a rough figure, for weighing a checkpoint against the replay that it would spare
 _EXPIRY_STEP_SECONDS = 0.05
+_LEAST_SPACING = 2**20  # records between milestones: about a second of replay
+_MILESTONE_BYTES_A_RECORD = 4  # so that with many keys they stay a small part of the store
 
 
 class Keeper:
@@ -36,6 +39,7 @@ class Keeper:
         self._log = Log(database, definition.name)
         self._live = Checkpoint(database, definition.name, "live")
         self._base = Checkpoint(database, definition.name, "base")
+        self._milestones = Milestones(database, definition.name)
         self._sweep: list[Key] = []  # keys that the checkpoint in progress has still to save
         self._sweep_began = 0  # the seq at which it began
         self.unsaved_work = 0.0  # seconds of scoring that a restart would repeat
@@ -61,7 +65,10 @@ class Keeper:
         if self._sweep or self._sweep_began > self._mark.replay_from:
             step = self._keys_a_step()
             keys, self._sweep = self._sweep[:step], self._sweep[step:]
-            self._database.commit(self.save(keys, None if self._sweep else self._sweep_began))
+            table = self.pipeline.keys
+            spacing = 1 << (table.known * table.key_bytes() // _MILESTONE_BYTES_A_RECORD).bit_length()
+            milestones = self._milestones.keep(keys, self.pipeline.records, max(spacing, _LEAST_SPACING))
+            self._database.commit(self.save(keys, None if self._sweep else self._sweep_began), milestones)
         return bool(self._sweep)
 
     def save(self, keys: Sequence[Key], replay_from: int | None = None) -> Write:
@@ -97,15 +104,20 @@ class Keeper:
                 table.release(key)
         self.evictions += len(idle)
 
-    def replay_key(self, definition: Definition, feedback: Feedback) -> None:
+    def replay_key(self, definition: Definition, feedback: Feedback) -> Write:
         """Give a key the state that it would have, had `feedback` been known all along."""
-        trial = self._from_base(definition)
+        if milestone := self._milestones.last(feedback.key, definition.kept_from, feedback.start_seq):
+            progress = replace(self.pipeline.progress(), records=milestone[0])
+            trial = self._pipeline(definition, {feedback.key: milestone[1]}, progress)
+        else:
+            trial = self._from_base(definition)
         trial.keys.keep_only(feedback.key)
         replay = Replay(trial, [*self._log.changes(), feedback])
         for stored in self._log.read(trial.records):
             replay.feed(stored.records)
         if snapshot := trial.keys.get(feedback.key):
             self.pipeline.keys.restore(feedback.key, snapshot)
+        return self._milestones.remove_after(feedback.key, feedback.start_seq)
 
     def expire(self, definition: Definition, end: int) -> tuple[int, list[Write]]:
         """Fold some of the records before `end` into the base. Returns the oldest seq left, and the writes."""
@@ -122,13 +134,16 @@ class Keeper:
             base,
             self._log.remove(0, pipeline.records),
             self._log.remove_retirements(pipeline.records),
+            self._milestones.remove_before(pipeline.records),
         ]
 
     def _load(self, definition: Definition) -> None:
         mark = self._live.mark()
         if mark is None:
             mark = self._base_mark(definition)
-            self._database.commit(self._live.clear, self._base.copy_to_live, self._live.save(mark, {}))
+            self._database.commit(
+                self._live.clear, self._milestones.clear, self._base.copy_to_live, self._live.save(mark, {})
+            )
         self._mark = mark
         self.pipeline = self._pipeline(definition, self._live, replace(mark.progress, records=mark.replay_from))
         began = time.monotonic()
@@ -153,7 +168,7 @@ class Keeper:
         seq = definition.kept_from
         return self._base.mark() or Mark(seq, Progress(records=seq, counted_from=seq))
 
-    def _pipeline(self, definition: Definition, shelf: Checkpoint, progress: Progress) -> Pipeline:
+    def _pipeline(self, definition: Definition, shelf: Shelf, progress: Progress) -> Pipeline:
         pipeline = Pipeline(
             definition.settings,
             stream=definition.name,

@@ -14,6 +14,7 @@ _TABLES_BY_STREAM = (
     "changes",
     "checkpoints",
     "snapshots",
+    "milestones",
     "alerts",
     "incidents",
     "pages",

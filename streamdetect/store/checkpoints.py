@@ -75,6 +75,44 @@ class Checkpoint:
         transaction.run(query, *self._where)
 
 
+class Milestones:
+    """Earlier snapshots of single keys, so that feedback need not replay a stream from its start."""
+
+    def __init__(self, database: Database, stream: str) -> None:
+        self._database = database
+        self._stream = stream
+
+    def keep(self, keys: Collection[Key], seq: int, spacing: int) -> Write:
+        """Copy the keys' live snapshots, which are as of `seq`, unless they have one in this stretch of the log."""
+        stretch = seq - seq % spacing
+        rows = [(stretch, seq, self._stream, msgspec.json.encode(key)) for key in keys if stretch]
+        query = (
+            "INSERT OR IGNORE INTO milestones SELECT stream, key, ?, ?, snapshot FROM snapshots "
+            "WHERE stream = ? AND tier = 'live' AND key = ?"
+        )
+        return lambda transaction: transaction.connection.executemany(query, rows)
+
+    def last(self, key: Key, begin: int, end: int) -> tuple[int, bytes] | None:
+        """The key's newest one from seq `begin` to `end`, with its seq."""
+        query = (
+            "SELECT seq, snapshot FROM milestones WHERE stream = ? AND key = ? AND +seq BETWEEN ? AND ? "
+            "ORDER BY stretch DESC LIMIT 1"
+        )
+        rows = self._database.read(query, self._stream, msgspec.json.encode(key), begin, end)
+        return (rows[0][0], _verified(rows[0][1])) if rows else None
+
+    def remove_after(self, key: Key, seq: int) -> Write:
+        query = "DELETE FROM milestones WHERE stream = ? AND key = ? AND +seq > ?"
+        return lambda transaction: transaction.run(query, self._stream, msgspec.json.encode(key), seq)
+
+    def remove_before(self, seq: int) -> Write:
+        query = "DELETE FROM milestones WHERE stream = ? AND seq < ?"
+        return lambda transaction: transaction.run(query, self._stream, seq)
+
+    def clear(self, transaction: Transaction) -> None:
+        transaction.run("DELETE FROM milestones WHERE stream = ?", self._stream)
+
+
 def _verified(sealed: object) -> bytes:
     if not isinstance(sealed, bytes) or sealed != _sealed(sealed[4:]):
         raise DamagedCheckpointError

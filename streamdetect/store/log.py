@@ -17,7 +17,7 @@ _PAGE_BYTES = 4 * 2**20
 _PAGE_BATCHES = 1_024
 _PAGE_BUCKET_BATCHES = 64
 _SMALL_BYTES = 4_096
-_RUN_TO_COMPACT = 128
+_RUN_TO_COMPACT = 16  # batches; ingestion waits meanwhile, for about as long as a commit takes
 _CHANGE = msgspec.json.Decoder(Change)
 
 
@@ -136,19 +136,19 @@ class Log:
         query = f"DELETE FROM changes WHERE {past} AND id IS NOT ({last})"
         return lambda transaction: transaction.run(query, self._stream, end)
 
-    def compact(self, begin: int) -> int:
-        """Merge the next long run of small batches from `begin`. Returns where to go on from."""
+    def compact(self, begin: int) -> tuple[int, bool]:
+        """Merge the next few small batches from `begin`. Returns where to go on from, and whether there may be more."""
         query = (
             "SELECT first_seq, first_seq + count, arrived, length(records) FROM batches "
             "WHERE stream = ? AND first_seq >= ? ORDER BY first_seq LIMIT ?"
         )
-        rows = self._database.read(query, self._stream, begin, _PAGE_BATCHES)
+        rows = self._database.read(query, self._stream, begin, _RUN_TO_COMPACT)
         small = next((index for index, row in enumerate(rows) if row[3] >= _SMALL_BYTES), len(rows))
         if small == len(rows) < _RUN_TO_COMPACT:
-            return begin
+            return begin, False
         if small < 2:
-            following = next((row for row in rows[1:] if row[3] < _SMALL_BYTES), None)
-            return int(following[0] if following else rows[-1][1])
+            rows = self._database.read(query, self._stream, begin, _PAGE_BATCHES)
+            return next((row[0] for row in rows[1:] if row[3] < _SMALL_BYTES), rows[-1][1]), True
         merged = next(self.read(rows[0][0], rows[small - 1][1], traces=True))
         assert merged.traces is not None
         end = merged.first_seq + len(merged.records)
@@ -157,7 +157,7 @@ class Log:
             merged.first_seq, merged.records, merged.traces, self.buckets(merged.first_seq, end), arrived
         )
         self._database.commit(self.remove(merged.first_seq, end), write)
-        return end
+        return (merged.first_seq if merged.records.values.nbytes < _SMALL_BYTES else end), True
 
 
 def _member(name: str) -> str:

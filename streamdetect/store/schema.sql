@@ -41,6 +41,16 @@ CREATE TABLE snapshots (
     snapshot BLOB NOT NULL,
     PRIMARY KEY (stream, tier, key)
 );
+-- Earlier live snapshots, from which feedback replays: a key's first in each `stretch` of the log, as of `seq`.
+CREATE TABLE milestones (
+    stream TEXT NOT NULL,
+    key BLOB NOT NULL,
+    stretch INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    snapshot BLOB NOT NULL,
+    PRIMARY KEY (stream, key, stretch)
+);
+CREATE INDEX milestones_by_seq ON milestones (stream, seq);
 
 CREATE TABLE alerts (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -84,7 +84,8 @@ def test_a_mixture_finds_a_record_between_the_modes_where_one_gaussian_cannot():
 
 def test_smartsifter_finds_what_only_the_categories_reveal():
     stream = generate("mixed", 20_000)
-    result = Pipeline({"detectors": [{"type": "smartsifter"}, {"type": "mixture"}]}).process(stream.columns)
+    untimed = {name: column for name, column in stream.columns.items() if name != "time"}  # or `service` is the key
+    result = Pipeline({"detectors": [{"type": "smartsifter"}, {"type": "mixture"}]}).process(untimed)
     sifter, mixture = result.scores["smartsifter"], result.scores["mixture"]
     planted = stream.labels["is_anomaly"]
     swapped, disguised = stream.anomalies[::2], stream.anomalies[1::2]

@@ -41,7 +41,7 @@ def test_numbers_are_rounded_as_python_rounds_them():
     texts += [f"{n:.{digits}f}" for n, digits in zip(rng.normal(size=9000) * 100, list(range(9)) * 1000, strict=True)]
     texts += [*map(str, rng.integers(2**53, 2**59, 5000)), "9007199254740993", "0", "-0.0", "0e5", "1E+2"]
     batch = settled({"x": 1})._known.json("\n".join(f'{{"x":{text}}}' for text in texts).encode())
-    assert batch.values.tobytes() == np.array(list(map(float, texts))).tobytes()
+    assert batch.values.tobytes() == np.array(list(map(json.loads, texts)), float).tobytes()
 
 
 @pytest.mark.parametrize("text", ["1e23", "9007199254740993.0", "5e-324", "1e999", "1" * 30, "0." + "0" * 300 + "1"])

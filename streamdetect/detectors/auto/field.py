@@ -28,7 +28,7 @@ _FAR_OUT = 3.0  # scales; from further out, a return to the baseline is no jump
 _RETURN_WITHIN = 8  # after a jump, the field may as well come back as stay
 _GAP = 16
 _STIRRED = 32
-_YOUNG = 1024
+YOUNG = 1024
 
 
 @helper
@@ -124,7 +124,7 @@ def follow(field: Struct, key: Struct, row: Struct, band: Struct, scratch: Struc
     if not field.ready:
         field.least = rounding(field)
     add_value(intake, field.rings, field.value - season, row.seq, field.least)
-    eager = intake.count < _YOUNG or field.stirred > 0
+    eager = intake.count < YOUNG or field.stirred > 0
     field.stirred = max(field.stirred - 1, 0)
     if intake.count & (1 if eager else 63) == 0:
         field.changes.lively = is_lively(field.flatness)

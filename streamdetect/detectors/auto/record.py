@@ -3,6 +3,7 @@
 import math
 
 from streamdetect.arrays import Array, Floats, Struct
+from streamdetect.detectors.auto.ahead import AHEAD, fetch_ahead
 from streamdetect.detectors.auto.bulk import bulk_limit, bulk_score, learn_bulk
 from streamdetect.detectors.auto.clock import tick
 from streamdetect.detectors.auto.field import follow, judge, prepare
@@ -33,6 +34,8 @@ def _run(
     for position in range(len(rows)):
         row, finding, bands = rows[position], findings[position], all_bands[position]
         key, fields = keys[row.slot], all_fields[row.slot]
+        if position + AHEAD < len(rows) and rows[position + AHEAD].slot != row.slot:
+            fetch_ahead(keys, all_fields, rows[position + AHEAD].slot, rows[position + 1].slot)
         abstain(row, finding, bands)
         tick(key.clock, row)
         width = judged = 0

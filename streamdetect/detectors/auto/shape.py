@@ -24,15 +24,21 @@ SHAPE = struct(
 
 
 @helper
+def places(shape: Struct) -> tuple[int, int]:
+    """In `memory`, of the current record and of its counterpart."""
+    return _KEPT + shape.step, _KEPT + shape.step - max(shape.lag, _SHORTEST)
+
+
+@helper
 def analogue(shape: Struct) -> float:
     """The past's counterpart of the current record."""
-    return float(shape.memory[np.uint64(_KEPT + shape.step - max(shape.lag, _SHORTEST))])
+    return float(shape.memory[np.uint64(places(shape)[1])])
 
 
 @helper
 def follow_shape(shape: Struct, error: float, abnormal: bool) -> None:
     """An abnormal record is left out, or its echo would be expected a period later."""
-    shape.memory[np.uint64(_KEPT + shape.step)] = analogue(shape) if abnormal else within(error, _LARGEST)
+    shape.memory[np.uint64(places(shape)[0])] = analogue(shape) if abnormal else within(error, _LARGEST)
     shape.disturbed |= abnormal
     shape.step += 1
     if shape.step == _STRIDE:

@@ -1,6 +1,7 @@
 """The two ways that this package compiles a function with numba."""
 
 import hashlib
+import logging
 import re
 import sys
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -18,6 +19,23 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _LINE = 64
 _jit: Any = numba.njit
 _OWN_IMPORT = re.compile(r"^from (streamdetect[\w.]*) import", re.MULTILINE)
+
+
+class _Announcer(event.Listener):
+    """Says once why the caller is kept waiting. numba tells it only of what is not in the cache."""
+
+    has_spoken = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.has_spoken and compilation.data["dispatcher"].py_func.__module__.startswith("streamdetect."):
+            self.has_spoken = True
+            logging.getLogger(__name__).warning("compiling kernels for this machine, which later runs reuse")
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())  # type: ignore[no-untyped-call]
 
 
 def kernel(function: Function) -> Function:
@@ -41,7 +59,7 @@ def helper(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _fetch_line(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         for_writing, keep_close, is_data = (ir.IntType(32)(flag) for flag in (1, 3, 1))
@@ -57,7 +75,7 @@ def prefetch(array: Any, row: int, begin: int, end: int) -> None:
     """Have these bytes of a row on their way to the CPU's cache. With many keys, each record's state is cold."""
     origin = numba.intp(array.ctypes.data) + row * array.strides[0]
     for address in range(origin + begin & -_LINE, origin + end, _LINE):
-        _fetch_line(address)
+        _fetch_line(address)  # type: ignore[call-arg]
 
 
 @cache

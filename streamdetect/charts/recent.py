@@ -24,7 +24,8 @@ def hottest_keys(source: Source, keys: int, width: int, most: int) -> list[dict[
         return []
     records = concatenate([part.rows for part in parts])
     traces = concatenate([part.traces for part in parts])
-    codes, labels = key_column(records, source.key_fields) or Text(np.full(len(records), NO_TEXT), [])
+    column = key_column(records, source.key_fields) or Text(np.full(len(records), NO_TEXT), [])
+    codes, labels = column.codes, column.labels
     scores = traces.columns(tuple(name for name in traces.fields if name.startswith("score/")))
     score = np.fmax.reduce(scores, axis=1, initial=-1.0)
 

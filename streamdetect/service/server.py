@@ -52,7 +52,7 @@ def serve(settings: ServerSettings) -> None:
 
 
 async def _run(server: uvicorn.Server, settings: ServerSettings, listener: socket.socket) -> None:
-    logger.info("loading the models; a first start also compiles the kernels")
+    logger.info("loading the models")
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     url = f"{'https' if settings.tls_certificate else 'http'}://{host}:{listener.getsockname()[1]}"
     public_url = str(settings.public_url or re.sub(r"0\.0\.0\.0|\[::\]", socket.gethostname(), url)).rstrip("/")

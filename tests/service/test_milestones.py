@@ -45,6 +45,8 @@ def test_milestones_shorten_the_replay_and_change_nothing(tmp_path, monkeypatch,
     whole = asyncio.run(judged_history(tmp_path / "whole", verdicts))
     starts, read = [], Log.read
     monkeypatch.setattr(keeper, "_LEAST_SPACING", 1)
-    monkeypatch.setattr(Log, "read", lambda log, begin, *more, **named: starts.append(begin) or read(log, begin, *more, **named))
+    monkeypatch.setattr(
+        Log, "read", lambda log, begin, *more, **named: starts.append(begin) or read(log, begin, *more, **named)
+    )
     assert asyncio.run(judged_history(tmp_path / "short", verdicts)) == whole
     assert np.count_nonzero(starts) >= 2

@@ -19,7 +19,8 @@ class Auto(Detector):
         self._scratch = np.zeros(1, SCRATCH)
 
     def run(self, rows: Array, values: Floats, findings: Array, bands: Array) -> None:
-        run(rows, values, findings, bands, *self.state.arrays, self._scratch)
+        keys, fields = self.state.arrays
+        run(rows, values, findings, bands, keys, fields, self._scratch)
 
     def warm_up_left(self, slot: int) -> int:
         keys, fields = self.state.arrays

@@ -37,7 +37,7 @@ def distance(joint: Struct, fields: Array, distances: Struct) -> float:
         field = fields[index]
         if field.judged:
             z, sample = np.float32(within(field.z, _REACH)), field.sample
-            size += abs(z)
+            size += abs(z)  # type: ignore[assignment]
             for place in range(SAMPLE):
                 distances[place] += abs(sample[place] - z)
     if joint.stored < _GROUPS:

@@ -1,11 +1,9 @@
 """`scan` and `report` as processes, beside what a user would write instead."""
 
 import gzip
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +19,12 @@ from benchmarks.peers import half_space_trees
 frame = pd.read_csv(sys.argv[1], sep=";", na_values="?").iloc[:, 2:].dropna()
 print(max(map(half_space_trees(), frame.to_dict("records"))))
 """
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 _LEAST = """
 import numba, numpy, pyarrow.csv, pydantic
 @numba.njit(cache=True)
@@ -31,13 +35,10 @@ total(numpy.zeros(3))
 
 
 def process(*command: object) -> tuple[float, float]:
-    """Its seconds, and its peak memory in MB."""
-    began = time.perf_counter()
-    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    assert child.returncode == 0, command
-    return time.perf_counter() - began, usage.ru_maxrss / 1e3
+    """Its seconds, and its peak memory in MB. A small process starts it, since a child inherits its parent's peak."""
+    printed = subprocess.run([sys.executable, "-c", _MEASURE, *map(str, command)], capture_output=True, check=True)
+    spent, kilobytes = map(float, printed.stdout.split())
+    return spent, kilobytes / 1e3
 
 
 def quickest(*command: object, repeats: int = 5) -> float:

@@ -14,6 +14,7 @@ from benchmarks.measure import COMMAND, compare, heading, seconds
 from tests.servers import Server
 
 _USUAL_HISTORY = 1_000_000
+_UNSAVED = 500_000
 
 
 def main() -> None:
@@ -40,7 +41,10 @@ def _run(*command: str, **environment: str) -> None:
 
 
 def _restart(server: Server, more_records: int) -> float:
-    server.client.post("s", metrics(more_records, 7), backfill=True, batch_size=100_000)
+    """With the same number of records since the last checkpoint each time, since a restart replays those."""
+    server.client.post("s", metrics(more_records - _UNSAVED, 7), backfill=True, batch_size=100_000)
+    server.stop()
+    server.start().client.post("s", metrics(_UNSAVED, 7), backfill=True, batch_size=100_000)
     server.kill()
     return seconds(server.start, 1)
 

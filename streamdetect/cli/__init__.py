@@ -1,6 +1,6 @@
 """The `streamdetect` command. Each subcommand is `command` in the module of its name.
 
-Those modules import anything heavy inside their functions, so that `--help` is quick.
+Only the one in use is imported, and it imports anything heavy inside its functions, so that `--help` is quick.
 """
 
 import os
@@ -11,12 +11,27 @@ import click
 
 from streamdetect.errors import InputError
 
-_COMMANDS = ("demo", "serve", "replay", "watch", "scan", "outliers", "report", "generate", "backup", "spark")
+_COMMANDS = {
+    "demo": "Serve, replay the household data, and show the alerts.",
+    "serve": "Run the service.",
+    "replay": "Post a file, or the household data, to a service.",
+    "watch": "Follow a service's alerts.",
+    "scan": "Score a file with no server.",
+    "outliers": "Rank the rows of a table.",
+    "report": "Write a page of charts and findings about a file.",
+    "generate": "Write a stream with known anomalies.",
+    "backup": "Copy a store, even while it is in use.",
+    "spark": "Run the pipeline on Spark.",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:

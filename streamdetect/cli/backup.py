@@ -7,7 +7,7 @@ import click
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-@click.command("backup", short_help="Copy a store, even while it is in use.")
+@click.command("backup")
 @click.argument("target", type=_FOLDER)
 @click.option(
     "--data-dir", type=_FOLDER, envvar="STREAMDETECT_DATA_DIR", default="streamdetect-data", show_default=True

@@ -32,7 +32,7 @@ _SETTINGS = {
 _WATCHABLE_SPEED = 2 * 86_400.0
 
 
-@click.command("demo", short_help="Serve, replay the household data, and show its alerts.")
+@click.command("demo")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]")
 @click.option("--speed", type=click.FloatRange(0, min_open=True), help="Times real time.  [default: two days a second]")
 @click.option("--exit", "then_exit", is_flag=True, help="Replay at full speed, unless --speed is given, and exit.")

@@ -21,7 +21,7 @@ _PACE_SECONDS = 0.1
 _PATIENCE_SECONDS = 300.0  # long enough for the service to be restarted in the middle of a replay
 
 
-@click.command("replay", short_help="Post a file, or the household data, to a service.")
+@click.command("replay")
 @click.argument("file")
 @url_option
 @click.option("--stream", help="[default: the file's name]")

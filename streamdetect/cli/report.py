@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from streamdetect.settings import StreamSettings
 
 
-@click.command("report", short_help="Write a report on a file, as one HTML page.")
+@click.command("report")
 @click.argument("file")
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: NAME-report.html]")
 @click.option("--plot", metavar="X,Y", help="The regression plot's fields.  [default: the best correlated]")

@@ -8,7 +8,7 @@ import click
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-@click.command("serve", short_help="Run the service.")
+@click.command("serve")
 @click.option(
     "--host", help="The address to listen on; any but loopback needs STREAMDETECT_TOKEN.  [default: 127.0.0.1]"
 )

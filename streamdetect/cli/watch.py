@@ -7,7 +7,7 @@ import click
 from streamdetect.cli.remote import url_option
 
 
-@click.command("watch", short_help="Follow a service's alerts.")
+@click.command("watch")
 @url_option
 @click.option("--stream", help="Only this stream's alerts.")
 @click.option("--after", type=click.IntRange(0), metavar="ID", help="Start after this alert; 0 shows all stored ones.")

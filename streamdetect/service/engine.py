@@ -212,6 +212,7 @@ class Engine:
                 self._checkpointed_at = now
                 self._commit(self._silence_note())
                 keeper.begin_checkpoint()
+                return now
             due = min(due, max(self._checkpointed_at + interval, now + 1))
         if keeper.continue_checkpoint():
             return now

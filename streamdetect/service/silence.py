@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
+import cramjam
 import msgspec
 import numpy as np
 
@@ -52,7 +53,7 @@ class Silence:
         self._index: dict[Key, int] = {}
         self._open = {alert["key"]: alert for alert in open_alerts if is_of_key(alert)}
         if note:
-            keys, pulses, noted = _NOTE.decode(note)
+            keys, pulses, noted = _NOTE.decode(cramjam.zstd.decompress(note))
             self._indices(keys)
             self._pulses[:] = np.frombuffer(pulses, _PULSE)
             heard = self._pulses["heard"]
@@ -64,7 +65,9 @@ class Silence:
         return self._slab.arrays[0][: len(self._index)]
 
     def note(self) -> bytes:
-        return msgspec.msgpack.encode((list(self._index), self._pulses.tobytes(), time.time()))
+        """Compressed, since ingestion waits while it is written, and 100,000 keys make 10 MB."""
+        note = msgspec.msgpack.encode((list(self._index), self._pulses.view(np.uint8).data, time.time()))
+        return bytes(cramjam.zstd.compress(note, 1))
 
     def expect(self, keys: Collection[Key], now: float) -> None:
         """Start the time to retirement for those of the keys whose last records the note had missed."""

@@ -131,7 +131,8 @@ class Database:
         connection.executescript(
             "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;"
-            "PRAGMA wal_autocheckpoint = 2048; PRAGMA journal_size_limit = 33554432;"
+            # The commit that fills the write-ahead log also empties it, so a short one makes for short pauses.
+            "PRAGMA wal_autocheckpoint = 512; PRAGMA journal_size_limit = 33554432;"
         )
         if is_new:
             tables = (files(__package__) / "schema.sql").read_text()

@@ -31,3 +31,8 @@ def server(tmp_path_factory):
 @pytest.fixture
 def stream():
     return unique_name()
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Compressed bytes hold the time, and every worker must collect the same names."""
+    return argname if isinstance(val, bytes) else None

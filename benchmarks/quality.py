@@ -5,7 +5,6 @@ series is then scored under the variant that does best on the other series. That
 """
 
 import sys
-import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from multiprocessing import get_context
@@ -15,6 +14,7 @@ import numpy as np
 
 from benchmarks.measure import compare, data_dir, heading
 from benchmarks.suites import MEASURES, Outcome, outcomes, skab_false_alarms
+from streamdetect.detectors import auto
 
 # The best peer on the same series, and the target.
 _PEERS = {
@@ -50,6 +50,7 @@ def cross_validate() -> None:
     variants = [(name, value) for name, values in _VARIANTS.items() for value in values]
     with ProcessPoolExecutor(mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
         runs = [_run(), *pool.map(_run_with, *zip(*variants, strict=True))]
+    assert len({tuple(measure(run[suite]) for suite, measure in MEASURES.items()) for run in runs}) > len(_VARIANTS)
     print("\n| Suite | Shipped | Leave one series out | Variants: lowest, median, highest |\n|---|---|---|---|")
     for suite, measure in MEASURES.items():
         tried = [run[suite] for run in runs]
@@ -64,13 +65,12 @@ def cross_validate() -> None:
 
 def _run_with(constant: str, value: float) -> dict[str, list[Outcome]]:
     """A kernel takes its constants as it compiles, so this one must neither read the usual cache nor write to it."""
-    with tempfile.TemporaryDirectory() as folder:
-        numba.config.CACHE_DIR = folder
-        module, _, name = constant.partition(".")
-        constants = vars(import_module(f"streamdetect.detectors.auto.{module}"))
-        assert name in constants
-        constants[name] = value
-        return _run()
+    module, _, name = constant.partition(".")
+    constants = vars(import_module(f"{auto.__name__}.{module}"))
+    assert name in constants
+    constants[name] = value
+    auto.run = numba.njit(error_model="numpy")(auto.run.py_func)
+    return _run()
 
 
 def _run() -> dict[str, list[Outcome]]:

@@ -37,8 +37,7 @@ def test_a_released_store_opens_whole_and_carries_on(tmp_path, version):
         assert shown["records"] == stored["records"]
         assert includes(shown["alerts"], stored["alerts"])
         assert includes(shown["settings"], stored["settings"])
-        verdicts = [[(each["incident"], each["verdict"]) for each in side["incidents"]] for side in (shown, stored)]
-        assert verdicts[0] == verdicts[1]
+        assert includes(shown["incidents"], stored["incidents"])
 
         history, later = stored["records"]["plain"]["records"], records([*noise(200, seed=5), 500])
         reply = server.client.post("plain", later, scores=True)

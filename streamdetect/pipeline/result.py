@@ -56,12 +56,6 @@ class Buckets:
             {name: np.concatenate([part.bands[name] for part in parts]) for name in first.bands},
         )
 
-    def closed_by(self, begin: int, end: int) -> "Buckets":
-        """Those that the records from seq `begin` up to `end` closed."""
-        rows = slice(*self.seqs.searchsorted([begin, end]))
-        scores = {name: Scores(each.findings[rows]) for name, each in self.scores.items()}
-        return Buckets(self.records.take(rows), self.first_seqs[rows], self.seqs[rows], scores, {})
-
     def columns(self) -> dict[str, Any]:
         """As one table."""
         batch = self.records

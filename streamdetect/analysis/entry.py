@@ -17,6 +17,7 @@ from streamdetect.limits import MAX_TABLE_FIELDS
 from streamdetect.records import frames
 from streamdetect.records.assembly import assemble, learn
 from streamdetect.records.batch import Batch
+from streamdetect.records.columns import Room
 from streamdetect.records.roles import with_settings
 from streamdetect.records.schema import Schema
 from streamdetect.settings import StreamSettings
@@ -71,7 +72,7 @@ def rank_filtered(batch: Batch, places: Ints, reference: Batch | None, options: 
 
 def _decoded(table: Any, settings: StreamSettings) -> Batch:
     """Unlike a stream's batch, this may be very wide, and keeps the table's order of columns."""
-    columns = frames.to_columns(table, settings.fields, MAX_TABLE_FIELDS)
+    columns = frames.to_columns(table, settings.fields, Room(MAX_TABLE_FIELDS))
     schema = learn(with_settings(Schema(), settings), settings, columns, MAX_TABLE_FIELDS)
     batch, _ = assemble(schema, settings, columns, keep_bad_times=True)
     fields = tuple(name for name in columns.named if schema.roles.get(name) == "number")

@@ -10,15 +10,16 @@ import msgspec
 import pyarrow as pa
 
 from streamdetect.errors import InputError
-from streamdetect.limits import MAX_NESTING
+from streamdetect.limits import MAX_NESTING, MAX_WHOLE_BYTES
 from streamdetect.records import json_records
 from streamdetect.records.batch import Stray
-from streamdetect.records.columns import ArrowArray, Columns, check_size, field_names, quoted
+from streamdetect.records.columns import ArrowArray, Columns, Room, check_size, field_names, in_chunks, quoted
 from streamdetect.records.schema import Role
 
 METADATA_KEY = b"streamdetect"
 _FILE_START = b"ARROW1"
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3  # kinds of message in Arrow's Message.fbs
+_BUFFER_BYTES = 256  # what Arrow spends on each buffer, however short
 
 
 class Declared(msgspec.Struct):
@@ -40,17 +41,23 @@ def refusing_damage(format_name: str) -> Iterator[None]:
         raise InputError(f"not valid {format_name}: {cause}", "invalid_format", status=400) from None
 
 
-def read_body(data: bytes, max_fields: int, max_bytes: int) -> Columns:
+def body_chunks(data: bytes, max_fields: int, max_bytes: int) -> Iterator[Columns]:
     with refusing_damage("Arrow IPC"):
         stream = pa.py_buffer(_stream_in_file(data) if data.startswith(_FILE_START) else data)
         _check_unpacked_size(stream, max_bytes)
         table = pa.ipc.open_stream(stream).read_all()
-        columns = _validated(table, max_fields)
-        if own := (table.schema.metadata or {}).get(METADATA_KEY):
-            declared = msgspec.json.decode(own, type=Declared)
+        own = (table.schema.metadata or {}).get(METADATA_KEY)
+        declared = msgspec.json.decode(own, type=Declared) if own else Declared()
+        begin = 0
+        for columns in _validated(table, max_fields):
             columns.roles, columns.evident_key = declared.roles, declared.evident_key
-            columns.strays = [s for s in declared.strays if 0 <= s.row < columns.length and s.field in columns.named]
-        return columns
+            columns.strays = [
+                stray._replace(row=stray.row - begin)
+                for stray in declared.strays
+                if 0 <= stray.row - begin < columns.length and stray.field in columns.named
+            ]
+            begin += columns.length
+            yield columns
 
 
 def _stream_in_file(data: bytes) -> bytes:
@@ -64,7 +71,7 @@ def ipc_chunks(
     file: IO[bytes], wanted: Collection[str] | None, cells: int, max_fields: int, max_bytes: int | None
 ) -> Iterator[Columns]:
     if max_bytes:
-        yield read_body(file.read(), max_fields, max_bytes)
+        yield from body_chunks(file.read(), max_fields, min(max_bytes, MAX_WHOLE_BYTES))
         return
     with refusing_damage("Arrow IPC"):
         is_file = file.read(len(_FILE_START)) == _FILE_START
@@ -74,7 +81,7 @@ def ipc_chunks(
         for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
             batch.validate(full=True)
             for start in range(0, batch.num_rows, step):
-                yield to_columns(batch.slice(start, step), max_fields)
+                yield from in_chunks(batch.slice(start, step), to_columns, max_fields)
 
 
 def parquet_chunks(
@@ -93,17 +100,17 @@ def parquet_chunks(
             reader = ParquetFile(file, read_dictionary=texts)
         names = list(wanted) if wanted and set(wanted) <= set(reader.schema_arrow.names) else None
         for batch in reader.iter_batches(_rows_in(cells, about.num_columns), columns=names, use_threads=False):
-            yield _validated(batch, max_fields)
+            yield from _validated(batch, max_fields)
 
 
 def _rows_in(cells: int, fields: int) -> int:
     return max(cells // max(fields, 1), 64)
 
 
-def _validated(table: pa.Table | pa.RecordBatch, max_fields: int) -> Columns:
+def _validated(table: pa.Table | pa.RecordBatch, max_fields: int) -> Iterator[Columns]:
     check_size(table.num_rows, table.num_columns, max_fields)
     table.validate(full=True)
-    return to_columns(table, max_fields)
+    return in_chunks(table, to_columns, max_fields)
 
 
 def _check_bytes(size: int, max_bytes: int) -> None:
@@ -115,7 +122,7 @@ def _check_unpacked_size(data: pa.Buffer, max_bytes: int) -> None:
     """Arrow allocates whatever size a compressed buffer claims, so add up the claims first."""
     total = 0
     for message in pa.ipc.MessageReader.open_stream(data):
-        total += sum(_claimed_sizes(message.metadata.to_pybytes(), message.body))
+        total += sum(size + _BUFFER_BYTES for size in _claimed_sizes(message.metadata.to_pybytes(), message.body))
         _check_bytes(total, max_bytes)
 
 
@@ -145,34 +152,48 @@ def _claimed_sizes(header: bytes, body: pa.Buffer) -> Iterator[int]:
         yield max(length, struct.unpack_from("<q", body, start)[0] if compressed else 0)
 
 
-def to_columns(table: pa.Table | pa.RecordBatch, max_fields: int) -> Columns:
+def to_columns(table: pa.Table | pa.RecordBatch, room: Room) -> Columns:
+    room.check(table.num_rows, table.num_columns)
     columns = Columns({}, table.num_rows)
     for name, array in zip(field_names(table.schema.names), table.columns, strict=True):
-        add_array(columns, name, array, 1, max_fields)
+        add_array(columns, name, array, 1, room)
     return columns
 
 
-def add_array(columns: Columns, name: str, array: ArrowArray, depth: int, max_fields: int) -> None:
+def add_array(columns: Columns, name: str, array: ArrowArray, depth: int, room: Room) -> None:
     if depth > MAX_NESTING:
         raise InputError(
             f"field {quoted(name)}: nested more than {MAX_NESTING} deep", "too_deep", field=name, status=413
         )
-    check_size(columns.length, len(columns.named) + 1, max_fields)
+    room.check(columns.length, len(columns.named) + 1)
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks or [pa.nulls(0, array.type)])
     kind, types = array.type, pa.types
     if types.is_struct(kind):
         for member, inner in zip(kind, array.flatten(), strict=True):
-            add_array(columns, f"{name}.{member.name}", inner, depth + 1, max_fields)
+            add_array(columns, f"{name}.{member.name}", inner, depth + 1, room)
     elif types.is_nested(kind) and hasattr(array, "values"):
-        inner = array
-        while types.is_nested(inner.type) and hasattr(inner, "values"):
-            inner = inner.values
-            check_size(len(inner), 1, max_fields)
-        values = array.to_pylist(maps_as_pydicts="lossy")
-        json_records.add_column(columns, name, values, depth, max_fields)
+        _count_nested(array, 0, room)
+        json_records.add_column(columns, name, array.to_pylist(maps_as_pydicts="lossy"), depth, room)
     elif not types.is_null(kind):
         columns.named[name] = _plain(name, array)
+
+
+def _count_nested(array: ArrowArray, count: int, room: Room) -> int:
+    """Add to `count` the Python objects that the array would become, and refuse too many before they are made."""
+    import pyarrow.compute as pc
+
+    kind, count = array.type, count + len(array)
+    room.check(count, 1)
+    if pa.types.is_map(kind):
+        array = array.view(pa.list_(kind.field(0)))
+    if pa.types.is_struct(kind):
+        for inner in array.flatten():
+            count = _count_nested(inner, count, room)
+    elif hasattr(array, "flatten"):
+        room.check(count + (pc.sum(pc.list_value_length(array)).as_py() or 0), 1)
+        count = _count_nested(array.flatten(), count, room)
+    return count
 
 
 def _plain(name: str, array: ArrowArray) -> ArrowArray:

@@ -1,5 +1,7 @@
 """From columns to a batch, learning whatever the schema does not say yet."""
 
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,37 @@ def learn(schema: Schema, settings: StreamSettings, columns: Columns, max_fields
         numeric = [name for name in columns.named if schema.roles.get(name) == "number"]
         schema = replace(schema, decimal_mark=find_decimal_mark(columns, numeric))
     return schema
+
+
+def learn_ahead(
+    schema: Schema,
+    settings: StreamSettings,
+    columns: Columns,
+    max_fields: int,
+    chunks: Callable[[Collection[str]], Iterable[Columns]],
+) -> Schema:
+    """As `learn`. If a date or a number reads two ways, look through all the `chunks` for one that does not."""
+    while True:
+        try:
+            return learn(schema, settings, columns, max_fields)
+        except RecordError as error:
+            if not error.code.startswith("ambiguous"):
+                raise
+            doubt = error
+        roles = with_new_fields(schema, settings, columns)
+        of_dates = doubt.code == "ambiguous_date"
+        wanted = roles.time_field[:1] if of_dates else roles.fields("number")
+        for chunk in chunks(wanted):
+            held = [name for name in wanted if name in chunk.named]
+            with suppress(RecordError):
+                if of_dates and held and (order := find_date_order(held[0], chunk.named[held[0]])):
+                    schema = replace(schema, date_order=order)
+                    break
+                if not of_dates and (mark := find_decimal_mark(chunk, held)):
+                    schema = replace(schema, decimal_mark=mark)
+                    break
+        else:
+            raise doubt
 
 
 def assemble(

@@ -1,13 +1,14 @@
 """Records as columns: the form that they have from decoding onwards."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from streamdetect.arrays import Floats, Ints
 
+T = TypeVar("T")
 NO_TIME = -(2**63)
 NO_TEXT = -1
 
@@ -49,7 +50,10 @@ class Batch:
     def take(self, rows: Ints | slice) -> "Batch":
         """The given rows, in the given order."""
         strays = self.strays
-        if strays:
+        if strays and isinstance(rows, slice) and rows.step is None:
+            begin, end, _ = rows.indices(len(self))
+            strays = [Stray(row - begin, name, text) for row, name, text in strays if begin <= row < end]
+        elif strays:
             moved = {old: new for new, old in enumerate(np.arange(len(self))[rows].tolist())}
             strays = [stray._replace(row=moved[stray.row]) for stray in strays if stray.row in moved]
         return Batch(
@@ -72,11 +76,35 @@ class Batch:
         return values
 
 
-def pieces(batch: Batch, size: int) -> list[Batch]:
+def pieces(batch: Batch, size: int) -> Iterable[Batch]:
     """The batch cut into runs of at most `size` records."""
     if len(batch) <= size:
         return [batch]
-    return [batch.take(slice(begin, begin + size)) for begin in range(0, len(batch), size)]
+    return (batch.take(slice(begin, begin + size)) for begin in range(0, len(batch), size))
+
+
+def joinable(items: Iterable[T], batch_of: Callable[[T], Batch], most_cells: int) -> Iterator[list[T]]:
+    """Runs of items whose batches mean the same once concatenated, and then have at most about `most_cells` values."""
+    run: list[T] = []
+    numbers, texts = set[str](), set[str]()
+    rows = words = 0
+    for item in items:
+        batch = batch_of(item)
+        its_words = sum(len(stray.text) for stray in batch.strays)
+        its_words += sum(sum(map(len, text.labels)) for text in batch.texts.values())
+        if run:
+            width = len(numbers.union(batch.fields)) + len(texts.union(batch.texts)) + 1
+            fits = (rows + len(batch)) * width + (words + its_words) // 8 <= most_cells
+            same_roles = numbers.isdisjoint(batch.texts) and texts.isdisjoint(batch.fields)
+            if not (fits and same_roles and batch.evident_key == batch_of(run[0]).evident_key):
+                yield run
+                run, numbers, texts, rows, words = [], set(), set(), 0, 0
+        run.append(item)
+        numbers.update(batch.fields)
+        texts.update(batch.texts)
+        rows, words = rows + len(batch), words + its_words
+    if run:
+        yield run
 
 
 def concatenate(batches: Sequence[Batch]) -> Batch:

@@ -4,10 +4,10 @@ A column is a list of Python values, a NumPy array of numbers or an Arrow array.
 Python import pandas wherever it is installed, which takes longer than a small scan, so these go through buffers.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ ArrowArray = Any
 MISSING_WORDS = ("", "?", "NA", "N/A", "NaN", "null", "#N/A", "-", "--", "None", "<NA>", "NaT", r"\N")
 _MISSING = frozenset(word.lower() for word in MISSING_WORDS)
 ARROW_PAYS_FROM = 40  # values in a column; below this, a call into Arrow costs more than it saves
+CHUNK_RECORDS = 2_000  # of the greatest width that is allowed; a chunk of narrower records has more
 
 
 @dataclass(slots=True)
@@ -38,13 +39,45 @@ class Columns:
     evident_key: tuple[str, ...] | None = None
     strays: list[Stray] = field(default_factory=list)
 
+    def runs(self, size: int) -> Iterator["Columns"]:
+        """These records, at most `size` at a time."""
+        if self.length <= size:
+            yield self
+            return
+        for begin in range(0, self.length, size):
+            end = min(begin + size, self.length)
+            named = {name: column[begin:end] for name, column in self.named.items()}
+            strays = [stray._replace(row=stray.row - begin) for stray in self.strays if begin <= stray.row < end]
+            yield replace(self, named=named, length=end - begin, strays=strays)
+
+
+class Room(NamedTuple):
+    """How large `Columns` may grow."""
+
+    fields: int
+    cells: int = MAX_CELLS
+
+    def check(self, records: int, fields: int) -> None:
+        if fields > self.fields:
+            raise InputError(f"there are more than {self.fields:,} fields", "too_many_fields", status=413)
+        if records * max(fields, 1) > self.cells:
+            message = (
+                f"{records:,} records of {fields:,} fields are more than the {self.cells:,} values allowed at once"
+            )
+            raise InputError(message, "too_many_values", status=413)
+
 
 class RecordError(InputError):
     """A fault in one record. Files, which number their rows differently, reword it with `in_row`."""
 
     def __init__(self, record: int, field: str | None, cause: str, code: str, status: int = 422) -> None:
+        self.cause = cause
         self.detail = f"{'' if field is None else f', field {quoted(field)}'}: {cause}"
         super().__init__(f"record {record}{self.detail}", code, record=record, field=field, status=status)
+
+    def after(self, records: int) -> "RecordError":
+        """The same fault, counted in a request that has so many records before this part."""
+        return RecordError(records + (self.record or 0), self.field, self.cause, self.code, self.status)
 
     def in_row(self, row: int) -> InputError:
         return InputError(f"row {row}{self.detail}", self.code, record=row - 1, field=self.field, status=self.status)
@@ -62,11 +95,21 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 
 
 def check_size(records: int, fields: int, max_fields: int) -> None:
-    if fields > max_fields:
-        raise InputError(f"there are more than {max_fields:,} fields", "too_many_fields", status=413)
-    if records * max(fields, 1) > MAX_CELLS:
-        message = f"{records:,} records of {fields:,} fields are more than the {MAX_CELLS:,} values allowed at once"
-        raise InputError(message, "too_many_values", status=413)
+    Room(max_fields).check(records, fields)
+
+
+def in_chunks(records: Any, to_columns: Callable[[Any, Room], Columns], max_fields: int) -> Iterator[Columns]:
+    """A list or an Arrow table as chunks of bounded size. Sparse or nested records are small until they are columns."""
+    try:
+        columns = to_columns(records, Room(max_fields, min(CHUNK_RECORDS * max_fields, MAX_CELLS)))
+    except InputError as error:
+        if error.code != "too_many_values" or len(records) < 2:
+            raise
+    else:
+        yield columns
+        return
+    yield from in_chunks(records[: len(records) // 2], to_columns, max_fields)
+    yield from in_chunks(records[len(records) // 2 :], to_columns, max_fields)
 
 
 def field_names(header: Iterable[object]) -> list[str]:
@@ -130,7 +173,11 @@ def distinct(column: Column) -> tuple[Ints, list[Any]]:
     """Each value's position among the distinct values, and those values."""
     if is_arrow(column):
         coded = column if hasattr(column, "dictionary") else column.dictionary_encode()
-        codes, values = from_arrow(coded.indices.cast("int64"), np.int64), as_list(coded.dictionary)
+        dictionary = coded.dictionary
+        if len(dictionary) > len(coded):  # a slice keeps the values of the whole column
+            coded = coded.indices.dictionary_encode()
+            dictionary = dictionary.take(coded.dictionary)
+        codes, values = from_arrow(coded.indices.cast("int64"), np.int64), as_list(dictionary)
         if coded.null_count:
             return np.where(present(coded), codes, len(values)), [*values, None]
         return codes, values

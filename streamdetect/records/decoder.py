@@ -1,29 +1,27 @@
 """The one way in for request bodies and for tables in memory."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamdetect.errors import InputError
-from streamdetect.limits import MAX_FIELDS, MAX_UNPACKED_BYTES
-from streamdetect.records import frames, json_records
-from streamdetect.records.assembly import assemble, learn
-from streamdetect.records.batch import Batch
-from streamdetect.records.columns import Columns, quoted
-from streamdetect.records.delimited import DelimitedText
+from streamdetect.limits import MAX_FIELDS
+from streamdetect.records import frames
+from streamdetect.records.assembly import assemble, learn, learn_ahead
+from streamdetect.records.batch import Batch, concatenate
+from streamdetect.records.body import Body
+from streamdetect.records.columns import CHUNK_RECORDS, Columns, RecordError, Room, check_size
 from streamdetect.records.roles import with_settings
 from streamdetect.records.schema import Schema
-from streamdetect.records.text import Recoder, as_utf8
 from streamdetect.settings import StreamSettings
 
 if TYPE_CHECKING:
     from streamdetect.records.known import KnownFields
 
-_ARROW_STARTS = (b"\xff\xff\xff\xff", b"ARROW1")
-# What clients send when their user names no type. The bytes decide.
-_VAGUE_TYPES = ("", "application/x-www-form-urlencoded", "application/octet-stream", "text/plain", "*/*")
-_TYPES = "application/json, application/x-ndjson, text/csv or application/vnd.apache.arrow.stream"
+_SCANNED_BYTES, _PARSED_BYTES = 2**19, 2**12
+_SLICE_CELLS = 2**17  # each may hold a word, and so become a Python object
 
 
 class Decoder:
@@ -46,23 +44,44 @@ class Decoder:
 
         return KnownFields(self.settings, self.schema)
 
-    def body(self, data: bytes, content_type: str | None = None) -> tuple[Batch, "Decoder"]:
-        """Read a JSON object or array, NDJSON, CSV or an Arrow IPC stream."""
-        media_type = (content_type or "").partition(";")[0].strip().lower()
-        vague = media_type in _VAGUE_TYPES
-        if (vague or "json" in media_type) and self._known and (known := self._known.json(data)) is not None:
-            return self._decode(known)
-        if "arrow" in media_type or (vague and data.startswith(_ARROW_STARTS)):
-            from streamdetect.records import arrow
+    def slices(self, data: bytes, content_type: str | None = None) -> Iterator[tuple[Batch, "Decoder"]]:
+        """Read a JSON object or array, NDJSON, CSV or an Arrow IPC stream, as one or more batches of bounded size."""
+        body, decoder, count = Body(data, content_type), self, 0
 
-            return self._decode(arrow.read_body(data, MAX_FIELDS, MAX_UNPACKED_BYTES))
-        if not vague and not any(word in media_type for word in ("json", "csv", "tab-separated", "tsv")):
-            message = f"cannot read Content-Type {quoted(media_type)}; send {_TYPES}"
-            raise InputError(message, "unsupported_media_type", status=415)
-        text = _as_text(data)
-        if "json" in media_type or (vague and json_records.starts_like_json(text)):
-            return self._decode(json_records.to_columns(json_records.parse(text), MAX_FIELDS))
-        return self._decode(self._split_csv(text, vague))
+        def scan(text: bytes) -> Batch | Columns | None:
+            known = decoder._known  # the latest, since the first chunks may settle the schema
+            return known.json(text, CHUNK_RECORDS * MAX_FIELDS) if known else None
+
+        try:
+            for chunk in body.chunks(self.schema, scan):
+                for batch, following in decoder._assemble(chunk, body):
+                    count, decoder = count + len(batch.values), following
+                    check_size(count, len(decoder.schema.roles), MAX_FIELDS)
+                    yield batch, decoder
+        except RecordError as error:
+            raise error.after(count) from None
+        except InputError as error:
+            error.record = None if error.record is None else count + error.record
+            raise
+
+    def at_once(self, data: bytes, content_type: str | None = None) -> Iterator[tuple[Batch, "Decoder"]]:
+        """As `slices` for a body that is sure to be quick to read, and otherwise nothing.
+
+        A short body can be slow: compressed Arrow, or sparse records that each get all of a wide stream's fields.
+        """
+        body = Body(data, content_type)
+        if len(data) <= _SCANNED_BYTES and self._known and body.may_be_json:
+            batch = self._known.json(data, _SLICE_CELLS)
+            if isinstance(batch, Batch):
+                yield batch, self
+                return
+        if len(data) <= _PARSED_BYTES and not body.is_arrow:
+            yield from self.slices(data, content_type)
+
+    def body(self, data: bytes, content_type: str | None = None) -> tuple[Batch, "Decoder"]:
+        """All the slices as one batch."""
+        batches, decoders = zip(*self.slices(data, content_type), strict=True)
+        return concatenate(batches), decoders[-1]
 
     def table(self, table: Any) -> tuple[Batch, "Decoder"]:
         """Read a NumPy array, a pandas or polars frame, an Arrow table, a list of dicts or one dict."""
@@ -71,7 +90,7 @@ class Decoder:
             known = self._known.array(table)
         elif (type(table) is dict or (type(table) is list and table and type(table[0]) is dict)) and self._known:
             known = self._known.dicts(table)
-        columns = frames.to_columns(table, self.settings.fields, MAX_FIELDS) if known is None else known
+        columns = frames.to_columns(table, self.settings.fields, Room(MAX_FIELDS)) if known is None else known
         return self._decode(columns, pack_keys=True)
 
     def _decode(self, columns: Batch | Columns, *, pack_keys: bool = False) -> tuple[Batch, "Decoder"]:
@@ -79,28 +98,18 @@ class Decoder:
             return columns, self
         schema = learn(self.schema, self.settings, columns, MAX_FIELDS)
         batch, schema = assemble(schema, self.settings, columns, keep_bad_times=False, pack_keys=pack_keys)
-        return batch, self if schema == self.schema else Decoder(self.settings, schema)
+        return batch, self._with(schema)
 
-    def _split_csv(self, text: bytes, vague: bool) -> Columns:
-        one_line = b"\n" not in text and b"\r" not in text
-        if one_line and (vague or len(text) > 200):
-            message = (
-                f"the body is one line that is not JSON. Send {_TYPES}; "
-                "with curl, use --data-binary for CSV, since -d drops a file's line breaks"
-            )
-            raise InputError(message, "invalid_format", status=400)
-        reader = DelimitedText(MAX_FIELDS, self.schema.roles, pad_short_rows=False)
-        columns = reader.read(text)
-        headless = reader.layout is not None and reader.layout.header is None
-        if headless and columns.length and self.schema.roles and self.schema.roles.keys().isdisjoint(columns.named):
-            raise InputError("the CSV needs a header line, since this stream's fields have names", "invalid_csv")
-        return columns
+    def _assemble(self, chunk: Batch | Columns, body: Body) -> Iterator[tuple[Batch, "Decoder"]]:
+        if isinstance(chunk, Batch):
+            yield chunk, self
+            return
+        schema = learn_ahead(self.schema, self.settings, chunk, MAX_FIELDS, lambda _: body.columns(self.schema))
+        decoder = self
+        for columns in chunk.runs(_SLICE_CELLS // max(len(schema.roles), 1)):
+            batch, schema = assemble(schema, self.settings, columns, keep_bad_times=False)
+            decoder = decoder._with(schema)
+            yield batch, decoder
 
-
-def _as_text(data: bytes) -> bytes:
-    if data.startswith(b"\x1f\x8b"):
-        raise InputError("the body is compressed; add Content-Encoding: gzip", "invalid_format", status=400)
-    text = Recoder()(b"".join(as_utf8([bytes(data)])))
-    if not text or text.isspace():
-        raise InputError("the body is empty", "empty_body", status=400)
-    return text
+    def _with(self, schema: Schema) -> "Decoder":
+        return self if schema == self.schema else Decoder(self.settings, schema)

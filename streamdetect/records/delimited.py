@@ -1,24 +1,19 @@
 """CSV and its relatives as columns of text."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sized
 from contextlib import suppress
 
-from streamdetect.records.columns import (
-    ARROW_PAYS_FROM,
-    Column,
-    Columns,
-    RecordError,
-    as_list,
-    check_size,
-)
+from streamdetect.records.columns import ARROW_PAYS_FROM, CHUNK_RECORDS, Column, Columns, RecordError, as_list
 from streamdetect.records.layout import SPACES, Layout, find_layout, is_remark, split_rows
+from streamdetect.records.schema import DecimalMark
 from streamdetect.records.text import open_quote
 
 _TOTAL = re.compile(r"\s*(?:(?:grand |sub)?totals?|sum|summe|gesamt|average|mean):?\s*", re.IGNORECASE).fullmatch
 _LINE_END = re.compile(rb"\r\n?|\n")
 # In a text field the words for a missing value are kept, since NA is also a region. These never mean anything else.
 _NULLS = ["", "?"]
+_CHUNK_CELLS = 2**18  # that are Python objects at once
 
 
 class DelimitedText:
@@ -31,7 +26,7 @@ class DelimitedText:
         self._known = known
         self._pad_short_rows = pad_short_rows
 
-    def read(self, block: bytes, wanted: Collection[str] | None = None) -> Columns:
+    def read(self, block: bytes, wanted: Collection[str] | None = None) -> Iterator[Columns]:
         """The records in the next block. Only the `wanted` columns are sure to be there."""
         if self.layout is None:
             if b"\n" not in block[:-1]:
@@ -41,28 +36,34 @@ class DelimitedText:
             block = _without_lines(block, self.layout.skipped_lines)
         layout = self.layout
         lines = block.count(b"\n", 0, 2**16)
-        if len(block) * len(layout.names) > 2**26:
-            check_size(block.count(b"\n"), len(layout.names), self._max_fields)
+        likely_mark: DecimalMark | None = "." if layout.separator == "," else None
         named = None
         if (lines >= ARROW_PAYS_FROM or len(block) > 2**16) and layout.separator != SPACES and layout.names:
             named = _split_with_arrow(block, layout, wanted)
         if named is None:
-            named = self._split_line_by_line(block, layout)
+            rows: list[list[str]] = []
+            most = max(_CHUNK_CELLS // max(len(layout.names), 1), CHUNK_RECORDS)
+            for cells in self._split_line_by_line(block, layout, rows):
+                if len(rows) == most:
+                    yield Columns(_by_column(rows, layout), most, likely_mark=likely_mark)
+                    rows.clear()
+                rows.append(cells)
+            named = _by_column(rows, layout)
         length = len(next(iter(named.values()), ()))
         if open_quote(block) is not None:
             raise RecordError(max(length - 1, 0), None, "a quote is never closed", "invalid_csv", 400)
         if length and layout.typed_first_column and _TOTAL(as_list(named[layout.names[0]][-1:])[0] or ""):
             self._note("skipped a row of totals")
             named, length = {name: column[:-1] for name, column in named.items()}, length - 1
-        return Columns(named, length, likely_mark="." if layout.separator == "," else None)
+        yield Columns(named, length, likely_mark=likely_mark)
 
     def _note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
 
-    def _split_line_by_line(self, block: bytes, layout: Layout) -> dict[str, Column]:
+    def _split_line_by_line(self, block: bytes, layout: Layout, rows: Sized) -> Iterator[list[str]]:
+        """Each record's cells. An error counts from the `rows` that the caller has not passed on yet."""
         width = len(layout.names)
-        rows: list[list[str]] = []
         for cells, _, _ in split_rows(block.decode(), layout.separator):
             # In a single column, "" is how a missing value differs from a blank line.
             if not any(map(str.strip, cells)) and not (width == 1 and cells == [""] and b'""' in block):
@@ -75,8 +76,11 @@ class DelimitedText:
                 raise RecordError(len(rows), None, cause, "invalid_csv", 400)
             if len(cells) < width:
                 self._note("some rows are short; their last fields count as missing")
-            rows.append(cells if len(cells) == width else (cells + [""] * width)[:width])
-        return {name: ["" if row[at] == "?" else row[at] for row in rows] for at, name in enumerate(layout.names)}
+            yield cells if len(cells) == width else (cells + [""] * width)[:width]
+
+
+def _by_column(rows: list[list[str]], layout: Layout) -> dict[str, Column]:
+    return {name: ["" if row[at] == "?" else row[at] for row in rows] for at, name in enumerate(layout.names)}
 
 
 def _without_lines(block: bytes, count: int) -> bytes:

@@ -6,7 +6,7 @@ import stat
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -14,20 +14,18 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 import numpy as np
-from msgspec.structs import replace
 
 from streamdetect.arrays import Ints
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_FIELDS
 from streamdetect.records import ordering, stdin
-from streamdetect.records.assembly import assemble, learn
-from streamdetect.records.columns import Columns, RecordError, listed, quoted
-from streamdetect.records.numbers import find_decimal_mark
+from streamdetect.records.assembly import assemble, learn_ahead
+from streamdetect.records.columns import CHUNK_RECORDS, Columns, RecordError, listed, quoted
 from streamdetect.records.ordering import Numbered
-from streamdetect.records.roles import with_new_fields, with_settings
+from streamdetect.records.roles import with_settings
 from streamdetect.records.schema import Role, Schema
 from streamdetect.records.sources import BINARY_STARTS, Source
-from streamdetect.records.times import UNREADABLE, find_date_order, read_times
+from streamdetect.records.times import UNREADABLE, read_times
 from streamdetect.settings import StreamSettings
 
 Location = str | os.PathLike[str] | bytes  # a path, "-" for standard input, or a file's contents
@@ -52,6 +50,7 @@ class RecordFile:
         self.names: dict[str, None] = {}  # of all the columns so far, in the file's order
         self._source = source
         self._arriving = arriving
+        self._batch_cells = CHUNK_RECORDS * source.max_fields // 4
         self._counted_rows = self._rows_read = 0
         self._only_chunk: list[Columns] | None = None
 
@@ -85,12 +84,15 @@ class RecordFile:
         return self._source.chunks(wanted) if self._only_chunk is None else self._only_chunk
 
     def _decode(self, chunks: Iterable[tuple[Columns, Ints]]) -> Iterator[Numbered]:
-        for columns, rows in chunks:
-            with _naming(rows):
-                self._learn(columns)
-                batch, self.schema = assemble(self.schema, self.settings, columns, keep_bad_times=True)
-            self._rows_read += len(batch)
-            yield batch, rows
+        for chunk, all_rows in chunks:
+            with _naming(all_rows):
+                self._learn(chunk)
+            size = max(self._batch_cells // max(len(self.schema.roles), 1), 1)
+            for number, columns in enumerate(chunk.runs(size)):
+                with _naming(rows := all_rows[number * size :][:size]):
+                    batch, self.schema = assemble(self.schema, self.settings, columns, keep_bad_times=True)
+                self._rows_read += len(batch)
+                yield batch, rows
         if not self.names:
             raise InputError("there are no records in the file", "no_records")
         self._require_fields()
@@ -104,32 +106,8 @@ class RecordFile:
     def _learn(self, columns: Columns) -> None:
         self.names.update(dict.fromkeys(columns.named))
         columns.roles = columns.roles | self.roles
-        while True:
-            try:
-                self.schema = learn(self.schema, self.settings, columns, self._source.max_fields)
-            except RecordError as error:
-                if not error.code.startswith("ambiguous") or not self._settle(error.code, columns):
-                    raise
-            else:
-                return
-
-    def _settle(self, doubt: str, columns: Columns) -> bool:
-        """Look through the whole file for a date or a number that can be read in only one way."""
-        if self._arriving is not None:
-            return False
-        schema = with_new_fields(self.schema, self.settings, columns)
-        of_dates = doubt == "ambiguous_date"
-        wanted = schema.time_field[:1] if of_dates else schema.fields("number")
-        for chunk in self._chunks(wanted):
-            held = [name for name in wanted if name in chunk.named]
-            with suppress(RecordError):
-                if of_dates and held and (order := find_date_order(held[0], chunk.named[held[0]])):
-                    self.schema = replace(self.schema, date_order=order)
-                    return True
-                if not of_dates and (mark := find_decimal_mark(chunk, held)):
-                    self.schema = replace(self.schema, decimal_mark=mark)
-                    return True
-        return False
+        ahead = self._chunks if self._arriving is None else lambda _: ()
+        self.schema = learn_ahead(self.schema, self.settings, columns, self._source.max_fields, ahead)
 
     def _count_steps(self) -> tuple[int, int]:
         """How often the time rises from one record to the next, and how often it falls."""

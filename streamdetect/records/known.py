@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from streamdetect.arrays import Array, Floats, Ints
+from streamdetect.limits import MAX_CELLS
 from streamdetect.records import json_records, scanner
 from streamdetect.records.assembly import coded_text
 from streamdetect.records.batch import Batch
@@ -28,6 +29,7 @@ class KnownFields:
     def __init__(self, settings: StreamSettings, schema: Schema) -> None:
         self._schema = schema
         self._numbers, self._texts = schema.fields("number"), schema.fields("text")
+        self._words = {name: schema.words_of(name) for name in schema.words if not settings.fields}
         self._others = (*self._texts, *schema.time_field)
         self._key = settings.key_fields or schema.evident_key
         self._shape = (*scanner.spellings((*self._numbers, *self._others)), len(self._numbers), len(self._others))
@@ -38,14 +40,14 @@ class KnownFields:
         fits = not self._others and set(names) == set(self._numbers)
         self._array_order = np.array([names.index(name) for name in self._numbers]) if fits else None
 
-    def json(self, data: bytes) -> Batch | Columns | None:
+    def json(self, data: bytes, most_cells: int = MAX_CELLS) -> Batch | Columns | None:
         """Columns if the times or the texts need a closer look."""
         data = b"".join((data, PADDING))  # bytes also for a bytearray, which would compile anew
         timed = self._timed
-        values, others, lines = scanner.scan(data, *self._shape, self._flags | scanner.TIMED * timed)
+        values, others, lines = scanner.scan(data, *self._shape, most_cells, self._flags | scanner.TIMED * timed)
         if timed and not len(values):
             timed = False
-            values, others, lines = scanner.scan(data, *self._shape, self._flags)
+            values, others, lines = scanner.scan(data, *self._shape, most_cells, self._flags)
         if not (count := len(values)):
             return None
         batch = Batch(self._numbers, values, others[-1, :count] if timed else None, {}, [], self._schema.evident_key)
@@ -59,7 +61,7 @@ class KnownFields:
             return self._columns(values, others, distinct)
         for at, name in enumerate(self._texts):
             text = batch.texts[name] = coded_text(name, others[at, :count], distinct[at], is_key=name in self._key)
-            if name in self._schema.lone_words and text.labels not in ([], [self._schema.lone_words[name]]):
+            if name in self._words and not self._words[name].issuperset(text.labels):
                 return None
         return batch
 

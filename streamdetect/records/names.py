@@ -46,3 +46,7 @@ def is_series(name: str) -> bool:
 
 def is_label(name: str) -> bool:
     return is_series(name) or "_".join(_words(name)) in _LABELS
+
+
+def may_be_measured(name: str) -> bool:
+    return not is_identifier(name) and not is_label(name)

@@ -3,6 +3,7 @@
 Names and first values decide wherever they can, so that the split into requests makes no difference.
 """
 
+import re
 from itertools import pairwise
 from typing import Any
 
@@ -11,13 +12,16 @@ from msgspec.structs import replace
 
 from streamdetect.arrays import Ints
 from streamdetect.records import dates, names
-from streamdetect.records.columns import Columns, check_name, distinct, first_values
+from streamdetect.records.columns import Column, Columns, check_name, distinct, first_values, is_missing
 from streamdetect.records.numbers import is_number, read_number
 from streamdetect.records.schema import Role, Schema
 from streamdetect.settings import StreamSettings
 
 _SAMPLE = 32  # values of a field
 _KEY_SAMPLE = 20_000  # records
+_MOST_WORDS = 8  # that a sensor may say before its first number
+_LONGEST_WORD = 64
+_SPELT_OUT = re.compile(r"[^\W\d]{3}|^\D{2}$").search
 _SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
 _EPOCH_SECONDS = (6e8, 4.2e9)  # 1989 to 2103
 
@@ -33,7 +37,7 @@ def with_settings(schema: Schema, settings: StreamSettings) -> Schema:
     return replace(
         schema,
         roles=roles,
-        lone_words={name: word for name, word in schema.lone_words.items() if name not in declared},
+        words={name: words for name, words in schema.words.items() if name not in declared},
         time_field=time_field,
         date_order=settings.date_order or schema.date_order,
         decimal_mark=settings.decimal_mark or schema.decimal_mark,
@@ -53,19 +57,29 @@ def _declared_roles(settings: StreamSettings) -> dict[str, Role]:
 
 
 def with_new_fields(schema: Schema, settings: StreamSettings, columns: Columns) -> Schema:
-    """The schema with a role for each field that has its first value in `columns`."""
+    """The schema with a role for each field that has its first value in `columns`, or its first number."""
     samples: Samples = {}
     for name, column in columns.named.items():
         if name not in schema.roles:
             check_name(name)
             samples[name] = first_values(column, _SAMPLE)
-        elif name in schema.lone_words:
-            values = [value for value in distinct(column)[1] if str(value).strip() != schema.lone_words[name]]
-            if others := first_values(values, _SAMPLE):
-                samples[name] = others
-    if not samples:
-        return schema
-    declared = columns.roles | _declared_roles(settings)
+    learnt = _with_roles(schema, settings, columns, samples) if samples else schema
+    learnt = _with_words(learnt, columns) if learnt.words and not settings.fields else learnt
+    if learnt is schema or settings.key_field is not None or schema.evident_key:
+        return learnt
+    numbers = [name for name in learnt.fields("number") if name in columns.named]
+    # Records that measure nothing that the earlier ones did are the first of their kind, as after a test message.
+    if not numbers or any(schema.roles.get(name) == "number" for name in numbers):
+        return learnt
+    texts = [name for name in learnt.fields("text") if name in samples or not schema.fields("number")]
+    key = _find_key(learnt, columns, texts, len(numbers)) if columns.evident_key is None else columns.evident_key
+    key = tuple(name for name in key if name in texts)
+    return replace(learnt, evident_key=key, words={n: words for n, words in learnt.words.items() if n not in key})
+
+
+def _with_roles(schema: Schema, settings: StreamSettings, columns: Columns, samples: Samples) -> Schema:
+    in_settings = _declared_roles(settings)
+    declared = columns.roles | in_settings
     roles = {name: declared[name] for name in samples if name in declared}
     open_samples = {name: values for name, values in samples.items() if values and name not in roles}
 
@@ -79,18 +93,44 @@ def with_new_fields(schema: Schema, settings: StreamSettings, columns: Columns) 
     if len(labels) < [*schema.roles.values(), *roles.values()].count("number"):
         roles |= dict.fromkeys(labels, "text")
 
-    lone_words = {name: word for name, word in schema.lone_words.items() if name not in samples}
-    for name, values in open_samples.items():
-        if roles[name] == "text" and name not in schema.roles and _is_lone_word(name, values):
-            lone_words[name] = values[0].strip()
-    learnt = replace(schema, roles=schema.roles | roles, lone_words=lone_words, time_field=time_field)
+    texts = [name for name, role in roles.items() if role == "text" and name not in in_settings]
+    words = dict.fromkeys(filter(names.may_be_measured, texts), "")
+    learnt = replace(schema, roles=schema.roles | roles, words=schema.words | words, time_field=time_field)
     if time_field and samples.get(time_field[0]) and _is_spreadsheet_day(samples[time_field[0]][0]):
         learnt = replace(learnt, time_numbers="spreadsheet")
-    if settings.key_field is None and not schema.fields("number") and learnt.fields("number"):
-        key = _find_key(learnt, columns) if columns.evident_key is None else columns.evident_key
-        key = tuple(name for name in key if learnt.roles.get(name) == "text")
-        learnt = replace(learnt, evident_key=key, lone_words={n: w for n, w in lone_words.items() if n not in key})
     return learnt
+
+
+def _with_words(schema: Schema, columns: Columns) -> Schema:
+    """Follow the fields that have held only a few words. One turns numeric at its first number, or stays text."""
+    roles, words = dict(schema.roles), dict(schema.words)
+    for name in schema.words.keys() & columns.named.keys():
+        held, later = _words_before_numbers(columns.named[name], schema.words_of(name))
+        if held is not None and not later:
+            words[name] = "\n".join(sorted(held))
+            continue
+        del words[name]
+        if later and columns.roles.get(name) != "text":
+            roles[name] = _role(name, later)
+    return schema if words == schema.words else replace(schema, roles=roles, words=words)
+
+
+def _words_before_numbers(column: Column, held: set[str]) -> tuple[set[str] | None, list[Any]]:
+    """The words so far, or None if they are no sensor's; and some values from the first number on."""
+    codes, values = distinct(column)
+    if held.issuperset(values):
+        return held, []
+    for row in np.sort(np.unique(codes, return_index=True)[1]).tolist():
+        if is_missing(value := values[codes[row]]):
+            continue
+        if is_number(value):
+            return held, first_values(column[row:], _SAMPLE)
+        held = held | {str(value).strip()}
+        if len(held) > _MOST_WORDS or not all(len(word) <= _LONGEST_WORD and word.isprintable() for word in held):
+            return None, []
+        if len(held) > 1 and not all(map(_SPELT_OUT, held)):  # codes and versions are often all digits by chance
+            return None, []
+    return held, []
 
 
 def _mostly(test: Any, values: list[Any]) -> bool:
@@ -117,12 +157,6 @@ def _number(value: Any) -> float:
 
 def _is_label(name: str, values: list[Any]) -> bool:
     return names.is_label(name) and not _has_fractions(values)
-
-
-def _is_lone_word(name: str, values: list[Any]) -> bool:
-    if names.is_identifier(name) or names.is_label(name) or not isinstance(values[0], str) or len(values[0]) > 32:
-        return False
-    return len(set(map(str, values))) == 1 and values[0].isprintable()
 
 
 def _is_spreadsheet_day(value: Any) -> bool:
@@ -172,13 +206,13 @@ def _is_whole_day(value: Any) -> bool:
     return time is None or time[0] % dates.DAY == 0
 
 
-def _find_key(schema: Schema, columns: Columns) -> tuple[str, ...]:
+def _find_key(schema: Schema, columns: Columns, candidates: list[str], numbers: int) -> tuple[str, ...]:
     """Fields named like a series, and any other text that tells apart the records of one time."""
-    texts = [name for name in schema.fields("text") if name in columns.named]
+    texts = [name for name in candidates if name in columns.named]
     key = [name for name in texts if names.is_series(name)]
     timed = [name for name in schema.time_field if name in columns.named]
     if not timed:
-        return tuple(key) if len(schema.fields("number")) == 1 else ()
+        return tuple(key) if numbers == 1 else ()
     if len(texts) == len(key):
         return tuple(key)
     codes = {name: distinct(columns.named[name][:_KEY_SAMPLE])[0] for name in [*timed, *texts]}

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamdetect.arrays import Array, Floats, Ints
 from streamdetect.kernels import helper, kernel
-from streamdetect.limits import MAX_CELLS, MAX_NAME_LENGTH, MAX_NESTING
+from streamdetect.limits import MAX_NAME_LENGTH, MAX_NESTING
 from streamdetect.records.batch import NO_TEXT, NO_TIME
 from streamdetect.records.scalars import (
     DOT,
@@ -220,7 +220,9 @@ def _put_distinct(text: bytes, others: Ints, field: int, count: int, slots: Ints
 
 
 @kernel
-def scan(text: bytes, names: bytes, table: Ints, width: int, other_count: int, flags: int) -> tuple[Floats, Any, Any]:
+def scan(
+    text: bytes, names: bytes, table: Ints, width: int, other_count: int, most_cells: int, flags: int
+) -> tuple[Floats, Any, Any]:
     """Read a text that ends in `PADDING`, whose fields are `width` numbers and then the others.
 
     Returns the numbers, with no rows if it gave up; a row of codes or times for each other field, which may be too
@@ -230,7 +232,7 @@ def scan(text: bytes, names: bytes, table: Ints, width: int, other_count: int, f
     most = 0
     for at in range(len(text)):
         most += byte(text, at) == _OPEN
-    if most * (width + other_count) > MAX_CELLS:
+    if most * (width + other_count) > most_cells:
         most = 0
     coded = other_count - (flags & TIMED)
     values, others = np.empty((most, width)), np.empty((other_count, most), np.int64)

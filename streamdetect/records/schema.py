@@ -3,6 +3,9 @@
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
+
+from streamdetect.records.batch import Batch, Text
 
 Role = Literal["number", "text", "time"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -24,8 +27,8 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
     """Decisions that later records do not reopen. Stores keep this as JSON, so a new member needs a default."""
 
     roles: dict[str, Role] = {}
-    # Text fields that have held one word and nothing else, which may yet prove to be a stray ahead of numbers.
-    lone_words: dict[str, str] = {}
+    # Text fields that have held only a few words, one a line, and may be sensors that are still starting.
+    words: dict[str, str] = msgspec.field(default_factory=dict, name="lone_words")
     time_field: tuple[str, ...] = ()  # none, one, or a date and a time of day
     time_numbers: TimeNumbers = "epoch"
     date_order: DateOrder | None = None
@@ -35,6 +38,15 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def fields(self, role: Role) -> tuple[str, ...]:
         return tuple(sorted(name for name, its_role in self.roles.items() if its_role == role))
+
+    def words_of(self, name: str) -> set[str]:
+        return set(self.words.get(name, "").splitlines())
+
+    def blank(self) -> Batch:
+        """No records, but all the fields. A batch joined to this has those that it lacks as missing."""
+        fields, none = self.fields("number"), np.arange(0)
+        texts = {name: Text(none, []) for name in self.fields("text")}
+        return Batch(fields, np.empty((0, len(fields))), none if self.time_field else None, texts)
 
     def describe(self) -> dict[str, Any]:
         """A summary for a stream's status."""

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import math
 import re
 import zipfile
 import zlib
@@ -15,8 +16,9 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from streamdetect.errors import InputError
+from streamdetect.limits import MAX_RECORD_BYTES, MAX_WHOLE_BYTES
 from streamdetect.records import json_records
-from streamdetect.records.columns import Columns, RecordError, check_size, listed
+from streamdetect.records.columns import Columns, RecordError, check_size, in_chunks, listed
 from streamdetect.records.delimited import DelimitedText
 from streamdetect.records.text import Recoder, as_utf8, whole_lines
 
@@ -36,6 +38,7 @@ _ZIP, _PARQUET, _ARROW_FILE, _ARROW_STREAM, _OLD_EXCEL = (
 )
 BINARY_STARTS = (*_COMPRESSIONS, _ZIP, _PARQUET, _ARROW_FILE, _ARROW_STREAM, _OLD_EXCEL)
 _DAMAGE = (zipfile.BadZipFile, OSError, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
+_LONGEST_COLUMNS = 16 * 2**20  # of a stranger's JSON object with a list for each field, which is parsed whole
 _NOT_DATA = re.compile(r"(^|/)(\.|__MACOSX/|readme|licen[sc]e)|/$|\.(md|pdf|html|names)$", re.IGNORECASE)
 
 
@@ -97,7 +100,7 @@ class Source:
         if not start.startswith(BINARY_STARTS):
             return self._read_text(self._pieces(file), wanted)
         if layers:  # these formats jump about, which is slow in a compressed stream
-            file = io.BytesIO(b"".join(self._pieces(file)))
+            file = self._unpacked(file)
         if not start.startswith(_ZIP):
             from streamdetect.records import arrow
 
@@ -113,6 +116,14 @@ class Source:
             raise InputError(f"a zip file must hold one data file with no password; this has {held}", "invalid_format")
         return self._read(stack.enter_context(archive.open(members[0])), wanted, stack, layers + 1)
 
+    def _unpacked(self, file: IO[bytes]) -> IO[bytes]:
+        whole = io.BytesIO()
+        for piece in self._pieces(file):
+            whole.write(piece)
+            self._check_unpacked(whole.tell(), MAX_WHOLE_BYTES)
+        whole.seek(0)
+        return whole
+
     def _pieces(self, file: IO[bytes]) -> Iterator[bytes]:
         return self._bounded(iter(partial(file.read, self._chunk_bytes), b""))
 
@@ -123,22 +134,27 @@ class Source:
             self._check_unpacked(total)
             yield piece
 
-    def _check_unpacked(self, size: int) -> None:
-        if self._max_bytes and size > self._max_bytes:
-            raise InputError(f"the file unpacks to more than {self._max_bytes:,} bytes", "too_large", status=413)
+    def _check_unpacked(self, size: int, most: float = math.inf) -> None:
+        if self._max_bytes and size > (limit := min(self._max_bytes, most)):
+            raise InputError(f"the file unpacks to more than {limit:,} bytes", "too_large", status=413)
 
     def _read_text(self, pieces: Iterable[bytes], wanted: Collection[str] | None) -> Iterator[Columns]:
         pieces = as_utf8(pieces)
         first = next(pieces)
         if json_records.starts_like_json(first):
-            for records in json_records.parse_pieces(chain([first], pieces)):
-                yield json_records.to_columns(records, self.max_fields)
+            from streamdetect.records import json_parts  # loads numba
+
+            longest = _LONGEST_COLUMNS if self._max_bytes else None
+            for number, part in enumerate(json_parts.parts(chain([first], pieces), longest)):
+                for records in [part.records()] if number else json_records.unfolded(part.records()):
+                    yield from in_chunks(records, json_records.to_columns, self.max_fields)
             return
         reader = DelimitedText(self.max_fields, pad_short_rows=True)
-        for block in map(Recoder(), whole_lines(chain([first], pieces), quoted_cells=True)):
-            columns = reader.read(block, wanted)
-            self.notes += [note for note in reader.notes if note not in self.notes]
-            yield columns
+        blocks = whole_lines(chain([first], pieces), MAX_RECORD_BYTES if self._max_bytes else MAX_WHOLE_BYTES)
+        for block in map(Recoder(), blocks):
+            for columns in reader.read(block, wanted):
+                self.notes += [note for note in reader.notes if note not in self.notes]
+                yield columns
 
     def _sheet_as_csv(self, file: IO[bytes]) -> Iterator[bytes]:
         """A workbook has the same title rows and typed-in words as a CSV file, so it is read as one."""

@@ -7,9 +7,12 @@ from itertools import chain
 
 from streamdetect.errors import InputError
 
-_MAX_LINE_BYTES = 256 * 2**20
 _NOT_TEXT = "this is neither text nor a known binary format"
 _QUOTED_CELL = re.compile(rb'(?<![^,;\t|\n ])"(?:[^"]++|"")*+(")?')
+
+
+def in_pieces(data: bytes | memoryview, size: int) -> Iterator[bytes]:
+    return (bytes(data[begin : begin + size]) for begin in range(0, len(data), size))
 
 
 def as_utf8(pieces: Iterable[bytes]) -> Iterator[bytes]:
@@ -71,8 +74,8 @@ def open_quote(block: bytes) -> int | None:
     return next((cell.start() for cell in _QUOTED_CELL.finditer(block) if not cell[1]), None)
 
 
-def whole_lines(pieces: Iterable[bytes], *, quoted_cells: bool) -> Iterator[bytes]:
-    """The same text, cut only between lines. With `quoted_cells`, a line break in quotes is not between lines."""
+def whole_lines(pieces: Iterable[bytes], longest: int) -> Iterator[bytes]:
+    """The same text, cut only between lines. A line break in quotes is not between lines."""
     rest = b""
     for piece in pieces:
         block = rest + piece
@@ -80,12 +83,12 @@ def whole_lines(pieces: Iterable[bytes], *, quoted_cells: bool) -> Iterator[byte
             block = block.replace(b"\r", b"\n")
         end = block.rfind(b"\n") + 1
         lines = block[:end]
-        if quoted_cells and (quote := open_quote(lines)) is not None:
+        if (quote := open_quote(lines)) is not None:
             end = block.rfind(b"\n", 0, quote) + 1
             lines = block[:end]
         rest = block[end:]
-        if len(rest) > _MAX_LINE_BYTES:
-            raise InputError(f"a line or a quoted cell is over {_MAX_LINE_BYTES:,} bytes long", "too_large", status=413)
+        if len(rest) > longest:
+            raise InputError(f"a line or a quoted cell is over {longest:,} bytes long", "too_large", status=413)
         if lines:
             yield lines
     if rest:

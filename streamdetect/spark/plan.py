@@ -12,7 +12,7 @@ from streamdetect.limits import MAX_FIELDS
 from streamdetect.pipeline import Pipeline
 from streamdetect.pipeline.columns import newcomers
 from streamdetect.records import Batch, Schema, arrow, names
-from streamdetect.records.columns import listed, quoted
+from streamdetect.records.columns import Room, listed, quoted
 from streamdetect.records.roles import with_new_fields, with_settings
 from streamdetect.settings import StreamSettings
 
@@ -31,20 +31,20 @@ class Layout(msgspec.Struct, frozen=True):
 
     @classmethod
     def of_sample(cls, batch: Batch, schema: Schema, settings: StreamSettings) -> "Layout":
-        return cls(msgspec.structs.replace(schema, lone_words={}, repeated_hour=None), newcomers(batch, (), settings))
+        return cls(msgspec.structs.replace(schema, words={}, repeated_hour=None), newcomers(batch, (), settings))
 
     @classmethod
     def of_types(cls, columns: pa.Schema, settings: StreamSettings) -> "Layout":
         """From names and types alone: the usual rules read a made-up record of those types."""
         table = pa.Table.from_pylist([{column.name: _typical(column) for column in columns}], columns)
-        record = arrow.to_columns(table, MAX_FIELDS)
+        record = arrow.to_columns(table, Room(MAX_FIELDS))
         declared = with_settings(Schema(), settings)
         for name in (*(settings.fields or ()), *settings.key_fields, *declared.time_field):
             if name not in record.named:
                 known = listed(list(record.named))
                 raise InputError(f"there is no field {quoted(name)}, only {known}", "missing_field", field=name)
         schema = with_new_fields(declared, settings, record)
-        return cls(msgspec.structs.replace(schema, lone_words={}), schema.fields("number"))
+        return cls(msgspec.structs.replace(schema, words={}), schema.fields("number"))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from streamdetect.limits import MAX_FIELDS
 from streamdetect.records import Batch, Decoder, arrow, json_records
 from streamdetect.records.assembly import assemble, learn
 from streamdetect.records.batch import NO_TIME, concatenate
-from streamdetect.records.columns import Columns, RecordError, listed, quoted
+from streamdetect.records.columns import Columns, RecordError, Room, listed, quoted
 from streamdetect.records.files import open_records
 from streamdetect.settings import StreamSettings
 from streamdetect.spark.plan import Layout, Plan
@@ -40,7 +40,7 @@ Reader = Callable[[Plan, pa.RecordBatch], Iterable[Run | Problem]]
 
 def rows(plan: Plan, table: pa.RecordBatch) -> Iterator[Run | Problem]:
     order = _given_order(table)
-    columns = arrow.to_columns(table if order is None else table.drop_columns([ORDER]), MAX_FIELDS)
+    columns = arrow.to_columns(table if order is None else table.drop_columns([ORDER]), Room(MAX_FIELDS))
     yield from _run(plan, _decode(plan, columns, keep_bad_times=True), order)
 
 
@@ -48,7 +48,7 @@ def messages(plan: Plan, table: pa.RecordBatch) -> Iterator[Run | Problem]:
     """A message that the service would refuse is left out whole, and the others go on."""
     try:
         parsed = [_records_in(value) for value in table["value"].to_pylist()]
-        columns = json_records.to_columns([record for records in parsed for record in records], MAX_FIELDS)
+        columns = json_records.to_columns([record for records in parsed for record in records], Room(MAX_FIELDS))
         batch = _decode(plan, columns, keep_bad_times=False)
     except InputError as error:
         if error.code.startswith("ambiguous"):  # a setting cures it, so stop and lose nothing

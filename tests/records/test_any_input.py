@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from streamdetect import InputError
 from streamdetect.records import Decoder, Schema, json_records
+from streamdetect.records.columns import Room
 from streamdetect.records.export import to_arrow, to_dicts
 from streamdetect.records.files import open_records
 from streamdetect.records.tables import read_table
@@ -88,7 +89,7 @@ def outcome(decode):
     try:
         batch, decoder = decode()
     except InputError as error:
-        return error.message
+        return error.code, error.record, error.field
     return to_dicts(batch, decoder.schema), batch.strays, decoder.schema
 
 
@@ -100,6 +101,6 @@ familiar = st.fixed_dictionaries({}, optional={name: st.just(value) | scalars fo
 def test_the_shortcuts_agree_with_the_general_way(zone, some, times):
     decoder = Decoder(StreamSettings(timezone=zone), _decoder.schema)
     body = json.dumps(some * times).encode()
-    expected = outcome(lambda: decoder._decode(json_records.to_columns(json.loads(body), 1000)))
+    expected = outcome(lambda: decoder._decode(json_records.to_columns(json.loads(body), Room(1000))))
     assert outcome(lambda: decoder.body(body)) == expected
     assert outcome(lambda: decoder.table(json.loads(body))) == expected

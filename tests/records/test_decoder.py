@@ -210,3 +210,30 @@ def test_a_misspelt_field_in_the_settings_lists_the_real_ones(post):
 def test_csv_without_a_header_cannot_join_named_fields(post):
     with pytest.raises(InputError, match="header"):
         post("a,b\n1,2\n", "3,4\n5,6\n")
+
+
+@pytest.mark.parametrize(
+    ("body", "stored"),
+    [
+        ('{"cpu": 5, "events": []}', [{"cpu": 5}]),
+        ('{"state": "down", "data": []}', [{"state": "down"}]),
+        ('{"cpu": 5, "events": [{"is": "a"}, {"is": "b"}]}', [{"cpu": 5, "events.0.is": "a", "events.1.is": "b"}]),
+        ('{"cpu": 5, "items": []}\n{"cpu": 6, "items": []}', [{"cpu": 5}, {"cpu": 6}]),
+        ('{"records": []}', []),
+        ('{"rows": [], "data": [{"v": 1}, {"v": 2}]}', [{"v": 1}, {"v": 2}]),
+        ('{"page": 1, "results": [{"v": 1}, {"v": 2}]}', [{"page": 1, "v": 1}, {"page": 1, "v": 2}]),
+    ],
+)
+def test_a_record_with_a_list_is_not_taken_for_an_envelope(post, body, stored):
+    assert post(body) == stored
+
+
+@pytest.mark.parametrize("more", [{}, {"ts": "2024-01-01T00:00:00Z", "mem": 1}])
+def test_the_key_is_inferred_again_after_a_probe(post, more):
+    post('{"test": 1}', json.dumps({"host": "a", "cpu": 1} | more))
+    assert post.schema.evident_key == ("host",)
+
+
+def test_a_label_that_joins_known_fields_does_not_become_the_key(post):
+    post('{"cpu": 1}', '{"host": "a", "cpu": 1}')
+    assert post.schema.evident_key == ()

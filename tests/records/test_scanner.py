@@ -11,6 +11,7 @@ import pytest
 
 from streamdetect import InputError
 from streamdetect.records import Batch, Decoder, json_records
+from streamdetect.records.columns import Room
 from streamdetect.records.export import to_dicts
 from streamdetect.settings import StreamSettings
 
@@ -30,7 +31,7 @@ def outcome(decode, *arguments):
 
 
 def generally(decoder, body):
-    return decoder._decode(json_records.to_columns(json_records.parse(body), 1000))
+    return decoder._decode(json_records.to_columns(json_records.parse(body), Room(1000)))
 
 
 def test_numbers_are_rounded_as_python_rounds_them():
@@ -95,5 +96,5 @@ def test_any_small_change_to_a_body_is_read_as_the_general_way_reads_it(zone):
 )
 def test_pythons_values_take_the_shortcut_or_agree_with_it(change):
     decoder, record = settled(), FIRST | change
-    assert outcome(decoder.table, record) == outcome(decoder._decode, json_records.to_columns([record], 1000))
+    assert outcome(decoder.table, record) == outcome(decoder._decode, json_records.to_columns([record], Room(1000)))
     assert isinstance(decoder._known.dicts(record), Batch) or record["x"] == float("inf")

@@ -55,9 +55,27 @@ def test_a_word_among_numbers_is_kept_and_the_field_stays_numeric(post, count, w
     assert post.schema.roles["x"] == "number"
 
 
-def test_a_word_as_the_first_request_does_not_make_a_field_text(post):
-    assert post('{"x": "offline", "y": 1}', '{"x": "offline", "y": 1}', '{"x": 2, "y": 1}')[2]["x"] == 2
-    post('{"x": "red", "y": 1}', '{"x": "green", "y": 1}', '{"x": 2, "y": 1}')
+@pytest.mark.parametrize("size", [1, 3, 50, 500])
+@pytest.mark.parametrize("words", [["offline"], ["starting", "warming"], ["boot 1/2", "boot 2/2", "ok"] * 30])
+def test_a_sensor_that_begins_with_words_is_numeric_from_its_first_number(post, words, size):
+    values = [*words, *range(100)]
+    for encode in (lambda part: json.dumps([{"x": value} for value in part]), lambda part: column("x", part)):
+        stored = post(*(encode(values[at : at + size]) for at in range(0, len(values), size)))
+        assert [record["x"] for record in stored] == values
+        assert post.schema.roles["x"] == "number"
+
+
+@pytest.mark.parametrize(
+    "bodies",
+    [
+        [["1.2.10"], ["1.2.11"], ["1.3"]],
+        [["a1b2c3d"], ["e4f5a6b"], ["1234567"]],
+        [[f"message {n}" for n in range(9)], ["42"]],
+        [["low", "high"], ["0", *["low", "high"] * 9]],
+    ],
+)
+def test_codes_messages_and_categories_stay_text_when_one_is_all_digits(post, bodies):
+    post(*(json.dumps([{"x": value, "y": 1} for value in values]) for values in bodies))
     assert post.schema.roles["x"] == "text"
 
 

@@ -5,7 +5,7 @@ import sys
 
 _PARTS = (
     *("quality", "auto", "detectors", "library", "service", "keys"),
-    *("files", "starting", "growth", "published", "spark", "crashes"),
+    *("files", "large", "starting", "growth", "published", "spark", "crashes"),
 )
 
 if unknown := [name for name in sys.argv[1:] if name not in _PARTS]:

@@ -32,8 +32,7 @@ def main() -> None:
             if saved == _KEYS:
                 break
         assert server.client.status("s")["keys_in_memory"] == saved == _KEYS
-        peak = Path(f"/proc/{server.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-        compare("Peak memory", int(peak) * 1024 / 1e9, 2, "GB", at_most=1)
+        compare("Peak memory", server.peak_memory() / 1e9, 2, "GB", at_most=1)
         compare("Slowest one-record POST during a checkpoint of all keys", max(waits) * 1e3, 100, "ms", at_most=1)
 
 

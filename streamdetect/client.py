@@ -68,9 +68,22 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def configure(self, stream: str, settings: StreamSettings | Mapping[str, Any]) -> dict[str, Any]:
-        """Make the stream or replace its settings. Returns its status."""
-        return self.request("PUT", _path(stream), content=StreamSettings.read(settings).model_dump_json())
+    def configure(
+        self,
+        stream: str,
+        settings: StreamSettings | Mapping[str, Any],
+        *,
+        new_fields: bool = False,
+        discard_models: bool = False,
+    ) -> dict[str, Any]:
+        """Make the stream or replace its settings. Returns its status.
+
+        `new_fields` lets the settings name fields that no record has had yet, and `discard_models` lets a rebuild lose
+        what was learnt from expired records.
+        """
+        content = StreamSettings.read(settings).model_dump_json()
+        flags = _flags(new_fields=new_fields, discard_models=discard_models)
+        return self.request("PUT", _path(stream), content=content, params=flags)
 
     def status(self, stream: str) -> dict[str, Any]:
         return self.request("GET", _path(stream))
@@ -113,7 +126,7 @@ class Client:
         self, stream: str, body: bytes, content_type: str, *, backfill: bool = False, scores: bool = False
     ) -> dict[str, Any]:
         """Post one request's worth of encoded records."""
-        flags = {name: "true" for name, wanted in (("backfill", backfill), ("scores", scores)) if wanted}
+        flags = _flags(backfill=backfill, scores=scores)
         headers = {"Content-Type": content_type, "Idempotency-Key": uuid.uuid4().hex}
         return self.request("POST", f"{_path(stream)}/records", content=body, params=flags, headers=headers)
 
@@ -197,6 +210,10 @@ class Client:
 
 def _path(stream: str) -> str:
     return f"/v1/streams/{quote(stream, safe='')}"
+
+
+def _flags(**flags: bool) -> dict[str, str]:
+    return {name: "true" for name, wanted in flags.items() if wanted}
 
 
 def _alert_query(stream: str | None, after: int | None) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import logging
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -43,7 +44,15 @@ def kernel(function: Function) -> Function:
     # numba names its cache file after the function and watches only the function's own file. With the digest in
     # the name, an edit to a helper or a constant in another file also compiles it anew.
     function.__qualname__ += "_" + _source_digest(function.__module__)
-    return cast(Function, _jit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = _jit(cache=True, nogil=True, error_model="numpy")(function)
+    save = compiled._cache.save_overload
+
+    def save_if_possible(*overload: Any) -> None:
+        with suppress(OSError):  # a full disk must not keep the service from starting
+            save(*overload)
+
+    compiled._cache.save_overload = save_if_possible
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import sqlite3
@@ -10,6 +11,7 @@ import sys
 import time
 import uuid
 from contextlib import closing
+from pathlib import Path
 
 import httpx
 
@@ -90,6 +92,10 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def peak_memory(self):
+        """In bytes."""
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
 
     def log(self):
         lines = self.log_file.read_text().splitlines(keepends=True) if self.log_file.exists() else []

@@ -16,11 +16,12 @@ from streamdetect.pipeline import columns, dropouts, retirement, scoring
 from streamdetect.pipeline.activity import Activity
 from streamdetect.pipeline.admission import INVALID, LATE, PAUSED, PRESENT, REFUSED, UNSCORED, UNTIMED, admit
 from streamdetect.pipeline.buckets import MOST_ROWS
+from streamdetect.pipeline.doubts import Doubts
 from streamdetect.pipeline.gatherer import Closed, Gatherer
 from streamdetect.pipeline.keys import KeyTable
 from streamdetect.pipeline.labels import Key, categories, key_column
 from streamdetect.pipeline.progress import Progress
-from streamdetect.pipeline.result import Buckets, Result, Scores, stray_warnings, unscored_warning
+from streamdetect.pipeline.result import Buckets, Result, Scores, StraySummary, unscored_warning
 from streamdetect.pipeline.rules import Rulebook
 from streamdetect.pipeline.watchers import DetectorWatcher, Event, RangeWatcher
 from streamdetect.pipeline.wording import sentence
@@ -74,6 +75,7 @@ class Pipeline:
         self._retires = retires
         self._swept: int | None = None
         self._needs: list[str] = []
+        self._doubts = Doubts()
         self._alerts_raised = 0
         self._set_fields(self.settings.fields or ())
 
@@ -112,9 +114,11 @@ class Pipeline:
             self._process_records(batch, result)
         if batch.strays:
             self._unreadable += len(batch.strays)
-            result.warnings += stray_warnings(batch.strays)
+            result.warnings += StraySummary().add(batch.strays).warnings()
         if self._needs:
             result.advice += self._needs
+        if batch.texts:
+            result.advice += self._doubts.about(batch, self.settings)
         if result.advice:
             result.warnings += dict.fromkeys(result.advice)
         if result.refused:
@@ -129,13 +133,17 @@ class Pipeline:
 
     def score(self, table: Any) -> Result:
         """Score records against the models as they are, and leave everything unchanged."""
+        result = self.trial().process(table)
+        result.alerts = []
+        return result
+
+    def trial(self) -> "Pipeline":
+        """A frozen copy, which takes each key's state from this pipeline when it first needs it."""
         trial = Pipeline(self.settings.without_learning(), stream=self.stream, max_keys=self.keys.limit, retires=False)
         trial.resume(self.progress())
         trial.keys.use_shelf(self.keys)
         trial._decoder = self._decoder
-        result = trial.process(table)
-        result.alerts = []
-        return result
+        return trial
 
     def configure(self, settings: StreamSettings | Mapping[str, Any]) -> None:
         """Change the rules, such as `frozen` or `sensitivity`, from the next record on. The models stay as they are."""

@@ -91,11 +91,24 @@ def unscored_warning(count: int, limit: int) -> str:
     return f"{count:,} records are kept but not scored: their keys are past the limit of {limit:,}"
 
 
-def stray_warnings(strays: list[Stray]) -> list[str]:
-    warnings = [
-        f"record {stray.row}, field {stray.field!r}: cannot read {stray.text[:80]!r}; kept, and scored as missing"
-        for stray in strays[:_WARNINGS_SHOWN]
-    ]
-    if len(strays) > _WARNINGS_SHOWN:
-        warnings.append(f"and {len(strays) - _WARNINGS_SHOWN:,} more values that cannot be read")
-    return warnings
+class StraySummary:
+    """The values of one request or table that cannot be read."""
+
+    def __init__(self) -> None:
+        self._first: list[Stray] = []
+        self._count = 0
+
+    def add(self, strays: list[Stray], first_row: int = 0) -> "StraySummary":
+        shown = strays[: _WARNINGS_SHOWN - len(self._first)]
+        self._first += [stray._replace(row=first_row + stray.row) for stray in shown]
+        self._count += len(strays)
+        return self
+
+    def warnings(self) -> list[str]:
+        warnings = [
+            f"record {stray.row}, field {stray.field!r}: cannot read {stray.text[:80]!r}; kept, and scored as missing"
+            for stray in self._first
+        ]
+        if more := self._count - len(self._first):
+            warnings.append(f"and {more:,} more values that cannot be read")
+        return warnings

@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
+
 from streamdetect.alerts import Incident, follow, severity
 from streamdetect.charts.bins import Selection
 from streamdetect.charts.history import History, Window
@@ -18,7 +20,7 @@ from streamdetect.pipeline.labels import Key
 from streamdetect.records.batch import Batch, pieces
 from streamdetect.settings import StreamSettings
 from streamdetect.store.database import Database
-from streamdetect.store.log import BATCH_CELLS, Log
+from streamdetect.store.log import BATCH_CELLS, Arrival, Log
 from streamdetect.store.traces import traces_of
 
 # These bound the page's size, however long the file is.
@@ -51,7 +53,8 @@ def scan_series(batches: Iterable[Batch], settings: StreamSettings) -> Series | 
             for piece in pieces(batch, BATCH_CELLS // (len(batch.fields) + 1)):
                 result = pipeline.process(piece, bands=True)
                 follow(found, result.alerts)
-                writes.append(log.append(result.first_seq, piece, *traces_of(piece, result, pipeline.fields), 0))
+                arrival = Arrival(result.first_seq, piece, np.zeros(len(piece), np.bool_), 0)
+                writes.append(log.append(arrival, *traces_of(piece, result, pipeline.fields)))
             database.commit(*writes)
             timed |= batch.times is not None
         if not pipeline.fields:

@@ -1,6 +1,7 @@
 """Reading a request's body within the limits."""
 
 import asyncio
+import io
 import zlib
 from types import TracebackType
 
@@ -11,6 +12,7 @@ from streamdetect.service.service import Service
 from streamdetect.service.stream import overloaded
 
 _ENCODINGS = (b"gzip", b"x-gzip", b"deflate")
+_STEP_BYTES = 2**21
 
 
 class Body:
@@ -41,35 +43,32 @@ class Body:
             raise InputError("Content-Encoding may be gzip or deflate", "unsupported_encoding", status=415)
         if int(self._headers.get(b"content-length", 0)) > self._limit:
             raise self._too_large()
-        chunks = []
+        body = io.BytesIO()  # joining chunks would take the memory twice, and stop the event loop meanwhile
         while True:
             message = await self._receive()
             if message["type"] != "http.request":
                 raise InputError("the request ended before its body did", "incomplete_body", status=400)
-            chunks.append(message.get("body", b""))
-            self._hold(self._held + len(chunks[-1]))
+            body.write(message.get("body", b""))
+            self._hold(body.tell())
             if not message.get("more_body"):
-                break
-        body = b"".join(chunks)
-        return body if encoding == b"identity" else await self._inflate(body)
+                return body.getvalue() if encoding == b"identity" else await self._inflate(body.getvalue())
 
-    async def _inflate(self, body: bytes) -> bytes:
-        chunks: list[bytes] = []
-        size = 0
-        inflater = None
+    async def _inflate(self, packed: bytes) -> bytes:
+        body, inflater, at = io.BytesIO(), None, 0
         try:
-            while body or (inflater and not inflater.eof):
+            while at < len(packed) or (inflater and not inflater.eof):
                 if inflater is None or inflater.eof:  # gzip files may be joined end to end
                     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
-                chunks.append(await asyncio.to_thread(inflater.decompress, body, 2**22))
-                body = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-                if not chunks[-1] and not inflater.eof:
+                piece = packed[at : at + _STEP_BYTES]  # zlib copies whatever it has not used
+                chunk = await asyncio.to_thread(inflater.decompress, piece, _STEP_BYTES)
+                at += len(piece) - len(inflater.unused_data if inflater.eof else inflater.unconsumed_tail)
+                if not (piece or chunk or inflater.eof):
                     raise zlib.error("it is cut short")
-                size += len(chunks[-1])
-                self._hold(size)
+                body.write(chunk)
+                self._hold(body.tell())
         except zlib.error as error:
             raise InputError(f"the body cannot be decompressed: {error}", "invalid_encoding", status=400) from None
-        return b"".join(chunks)
+        return body.getvalue()
 
     def _hold(self, size: int) -> None:
         if size > self._limit:

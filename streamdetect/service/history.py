@@ -10,7 +10,7 @@ import numpy as np
 from streamdetect.analysis.filters import Filter
 from streamdetect.arrays import Ints
 from streamdetect.errors import InputError
-from streamdetect.records.batch import Batch, Text, concatenate
+from streamdetect.records.batch import Batch, concatenate
 from streamdetect.records.schema import Schema
 from streamdetect.store.log import Extent, Log, Stored
 
@@ -28,7 +28,7 @@ def read_history(log: Log, schema: Schema, wanted: Filter, from_seq: int = 0, mo
     """The newest records that pass the filter and fit in `most_bytes`. Ingestion goes on meanwhile."""
     if not (extents := log.extents()):
         raise InputError("the stream has no records yet", "no_records", status=409)
-    blank = _blank(schema)
+    blank = schema.blank()
     wanted.rows(blank)  # refuses a bad filter before anything is read
     begin, end = _span(extents, wanted)
     step = max(1, _STEP_VALUES // (len(schema.roles) + 1))
@@ -54,13 +54,6 @@ def read_history(log: Log, schema: Schema, wanted: Filter, from_seq: int = 0, mo
 def _newest_first(log: Log, begin: int, end: int, step: int) -> Iterator[Stored]:
     for stop in range(end, begin, -step):
         yield from reversed(list(log.read(max(begin, stop - step), stop)))
-
-
-def _blank(schema: Schema) -> Batch:
-    """No records, but all the fields. A page joined to this has those that came later as missing."""
-    fields, none = schema.fields("number"), np.arange(0)
-    texts = {name: Text(none, []) for name in schema.fields("text")}
-    return Batch(fields, np.empty((0, len(fields))), none if schema.time_field else None, texts)
 
 
 def _span(extents: list[Extent], wanted: Filter) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from streamdetect.pipeline.progress import Progress
 from streamdetect.pipeline.replay import Replay, Retirement
 from streamdetect.records.batch import pieces
 from streamdetect.service.memory import MemoryBudget
+from streamdetect.store import reserve
 from streamdetect.store.catalogue import Definition
 from streamdetect.store.checkpoints import Checkpoint, Mark, Milestones
 from streamdetect.store.database import Database, Write
@@ -22,15 +23,13 @@ from streamdetect.store.log import Log, Stored
 _STEP_BYTES = 2 * 2**20  # of snapshots in one commit, which bounds how long ingestion waits
 _SAVED_BYTES_A_SECOND = 100e6  # a rough figure, for weighing a checkpoint against the replay that it would spare
 _EXPIRY_STEP_SECONDS = 0.05
+_STEP_RECORDS = 32_768  # of a replay, between which the stream can stop or give way
 _LEAST_SPACING = 2**20  # records between milestones: about a second of replay
 _MILESTONE_BYTES_A_RECORD = 4  # so that with many keys they stay a small part of the store
 
 
 class Keeper:
-    """Holds a stream's pipeline, as loaded from the live checkpoint and the log after it."""
-
-    pipeline: Pipeline
-    _mark: Mark
+    """Holds a stream's pipeline. It starts from the live checkpoint, and `replay` brings it up to date."""
 
     def __init__(self, database: Database, definition: Definition, budget: MemoryBudget, max_keys: int) -> None:
         self._database = database
@@ -44,11 +43,25 @@ class Keeper:
         self._sweep_began = 0  # the seq at which it began
         self.unsaved_work = 0.0  # seconds of scoring that a restart would repeat
         self.evictions = 0
-        self._load(definition)
+        mark = self._live.mark()
+        if mark is None:
+            mark = self._base_mark(definition)
+            if definition.kept_from or self._log.boundary():  # a new stream has nothing to clear or to copy
+                writes = self._live.clear, self._milestones.clear, self._base.copy_to_live, self._live.save(mark, {})
+                database.commit(*writes, reserve=reserve.ALL)
+        self._mark = mark
+        self.pipeline = self._pipeline(definition, self._live, replace(mark.progress, records=mark.replay_from))
 
     @property
     def replay_from(self) -> int:
         return self._mark.replay_from
+
+    def replay(self) -> Iterator[None]:
+        """Process the log after the checkpoint, a step at a time. A checkpoint may be taken between steps."""
+        mark, replay = self._mark, Replay(self.pipeline, self._log.changes())
+        yield from self._catch_up(replay, self._log.read(mark.replay_from, mark.progress.records))
+        self.pipeline.resume(mark.progress)  # it had counted those records already
+        yield from self._catch_up(replay, self._log.read(mark.progress.records))
 
     def checkpoint_pays(self) -> bool:
         """Whether saving the changed keys would cost no more than the replay that it spares."""
@@ -60,16 +73,24 @@ class Keeper:
         if not self._sweep:
             self._sweep, self._sweep_began, self.unsaved_work = self.pipeline.keys.unsaved(), self.pipeline.records, 0.0
 
-    def continue_checkpoint(self) -> bool:
-        """Save some more keys. Returns whether any are left."""
+    def continue_checkpoint(self, share: float = reserve.NONE) -> bool:
+        """Save some more keys, with that `share` of the disk's reserve. Returns whether any are left."""
         if self._sweep or self._sweep_began > self._mark.replay_from:
             step = self._keys_a_step()
             keys, self._sweep = self._sweep[:step], self._sweep[step:]
             table = self.pipeline.keys
             spacing = 1 << (table.known * table.key_bytes() // _MILESTONE_BYTES_A_RECORD).bit_length()
             milestones = self._milestones.keep(keys, self.pipeline.records, max(spacing, _LEAST_SPACING))
-            self._database.commit(self.save(keys, None if self._sweep else self._sweep_began), milestones)
+            self._database.commit(
+                self.save(keys, None if self._sweep else self._sweep_began), milestones, reserve=share
+            )
         return bool(self._sweep)
+
+    def checkpoint(self) -> None:
+        for _ in range(2):  # a checkpoint in progress leaves out the keys that changed after it began
+            self.begin_checkpoint()
+            while self.continue_checkpoint():
+                pass
 
     def save(self, keys: Sequence[Key], replay_from: int | None = None) -> Write:
         """A write of these keys' snapshots. If it is not committed, this keeper must not be used again."""
@@ -137,29 +158,17 @@ class Keeper:
             self._milestones.remove_before(pipeline.records),
         ]
 
-    def _load(self, definition: Definition) -> None:
-        mark = self._live.mark()
-        if mark is None:
-            mark = self._base_mark(definition)
-            self._database.commit(
-                self._live.clear, self._milestones.clear, self._base.copy_to_live, self._live.save(mark, {})
-            )
-        self._mark = mark
-        self.pipeline = self._pipeline(definition, self._live, replace(mark.progress, records=mark.replay_from))
-        began = time.monotonic()
-        replay = Replay(self.pipeline, self._log.changes())
-        self._catch_up(replay, self._log.read(mark.replay_from, mark.progress.records))
-        self.pipeline.resume(mark.progress)  # it had counted those records already
-        self._catch_up(replay, self._log.read(mark.progress.records))
-        self.unsaved_work = time.monotonic() - began
-
-    def _catch_up(self, replay: Replay, log: Iterator[Stored]) -> None:
+    def _catch_up(self, replay: Replay, log: Iterator[Stored]) -> Iterator[None]:
         for stored in log:
             keys_a_round = max(self._budget.total // 4 // self.pipeline.keys.key_bytes(), 1)
             most_keys = key_count_bound(stored.records, self.pipeline.settings.key_fields)
-            for piece in pieces(stored.records, keys_a_round if most_keys > keys_a_round else len(stored.records)):
+            step = min(keys_a_round, _STEP_RECORDS) if most_keys > keys_a_round else _STEP_RECORDS
+            for piece in pieces(stored.records, step):
+                began = time.monotonic()
                 replay.feed(piece)
+                self.unsaved_work += time.monotonic() - began
                 self.evict()
+                yield
 
     def _from_base(self, definition: Definition) -> Pipeline:
         return self._pipeline(definition, self._base, self._base_mark(definition).progress)

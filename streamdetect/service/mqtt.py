@@ -8,7 +8,6 @@ import sqlite3
 import threading
 import time
 from collections import Counter, defaultdict
-from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -119,7 +118,7 @@ class Subscriber:
         readings = [reading for _, reading in items]
         for delay in backoff():
             try:
-                await self._service.post(stream, b"", partial(decode, readings), writes=writes)
+                await self._service.post(stream, b"", lambda decoder: [decode(readings, decoder)], writes=writes)
             except Exception as error:
                 if _is_passing(error):
                     self._warn("MQTT messages wait to be stored", stream=stream, cause=str(error))

@@ -79,7 +79,7 @@ class RemoteWriter:
             self._gauges_unsaved
         ):
             writes, journal_bytes = await asyncio.to_thread(self._writes, conversion)
-            await self._service.post(self._name, b"", partial(_under_schema, conversion.batch), writes=writes)
+            await self._service.post(self._name, b"", lambda d: [_under_schema(conversion.batch, d)], writes=writes)
             self._journal_bytes, self._gauges_unsaved = journal_bytes, False
         self._table.keep(conversion)
         if conversion.ended:

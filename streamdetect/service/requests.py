@@ -31,6 +31,7 @@ async def _stream(name: str, service: TheService) -> Stream:
 
 TheStream = Annotated[Stream, Depends(_stream)]
 Position = Annotated[int, Query(ge=0, le=2**62)]
+NewFields = Annotated[bool, Query(description="The settings name fields that no record has had yet.")]
 
 
 class QueryModel(Model):

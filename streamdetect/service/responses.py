@@ -1,13 +1,14 @@
 """JSON replies, and every error in one shape."""
 
 import logging
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from streamdetect.errors import InputError
 from streamdetect.service import metrics
@@ -33,6 +34,21 @@ def json_response(content: Any, status: int = 200, headers: dict[str, str] | Non
     """`content` may be JSON already. NaN becomes null."""
     body = content if isinstance(content, bytes) else msgspec.json.encode(content)
     return Response(body, status, headers, "application/json")
+
+
+def json_list_response(
+    others: dict[str, Any], name: str, pages: Iterable[bytes], headers: dict[str, str] | None = None
+) -> Response:
+    """An object that ends in a list, which is sent as it is made. Each page is some items with commas between."""
+
+    def content() -> Iterator[bytes]:
+        separator, start = b"", msgspec.json.encode(others | {name: []}).removesuffix(b"]}")
+        for page in filter(None, pages):
+            yield b"".join((start, separator, page))
+            separator, start = b",", b""
+        yield start + b"]}"
+
+    return StreamingResponse(content(), headers=headers, media_type="application/json")
 
 
 def error_response(error: Exception) -> Response:

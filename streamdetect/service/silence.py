@@ -38,7 +38,23 @@ _PULSE = struct(
 )
 DETECTOR = "silence"
 _LEAST_SILENCE = 10.0  # shorter ones are pauses of the network or of a runtime
-_NOTE = msgspec.msgpack.Decoder(tuple[list[Key], bytes, float])
+
+
+class _Note(msgspec.Struct, array_like=True):
+    """This is part of the stored format."""
+
+    keys: list[Key]
+    pulses: memoryview
+    noted: float
+    seq: int | None = None  # it includes the records before this one
+
+    def encode(self) -> bytes:
+        """Compressed, since ingestion waits while it is written, and 100,000 keys make 10 MB."""
+        return bytes(cramjam.zstd.compress(msgspec.msgpack.encode(self), 1))
+
+
+def blank_note(seq: int) -> bytes:
+    return _Note([], memoryview(b""), time.time(), seq).encode()
 
 
 def is_of_key(alert: Alert) -> bool:
@@ -47,27 +63,35 @@ def is_of_key(alert: Alert) -> bool:
 
 
 class Silence:
-    def __init__(self, pipeline: Pipeline, note: bytes | None, open_alerts: list[Alert], now: float) -> None:
+    def __init__(self, pipeline: Pipeline, open_alerts: list[Alert]) -> None:
         self._pipeline = pipeline
         self._slab = Slab(1, pulse=Part(_PULSE))
         self._index: dict[Key, int] = {}
         self._open = {alert["key"]: alert for alert in open_alerts if is_of_key(alert)}
-        if note:
-            keys, pulses, noted = _NOTE.decode(cramjam.zstd.decompress(note))
-            self._indices(keys)
-            self._pulses[:] = np.frombuffer(pulses, _PULSE)
-            heard = self._pulses["heard"]
-            heard[heard > 0] = now  # while we were not listening, they were not silent
-            self._pulses["arrived"] += max(now - noted, 0.0)
+        self._known_until = 0.0  # when the service was last known to be up
 
     @property
     def _pulses(self) -> Array:
         return self._slab.arrays[0][: len(self._index)]
 
-    def note(self) -> bytes:
-        """Compressed, since ingestion waits while it is written, and 100,000 keys make 10 MB."""
-        note = msgspec.msgpack.encode((list(self._index), self._pulses.view(np.uint8).data, time.time()))
-        return bytes(cramjam.zstd.compress(note, 1))
+    def note(self, seq: int) -> bytes:
+        return _Note(list(self._index), self._pulses.view(np.uint8).data, time.time(), seq).encode()
+
+    def restore(self, encoded: bytes | None) -> int:
+        """Returns the seq of the first record that the note does not include."""
+        if not encoded:
+            return 0
+        note = msgspec.msgpack.decode(bytes(cramjam.zstd.decompress(encoded)), type=_Note)
+        self._indices(note.keys)
+        self._pulses[:] = np.frombuffer(note.pulses, _PULSE)[: len(self._index)]
+        self._known_until = note.noted
+        return int(self._pulses["last_seq"].max(initial=-1)) + 1 if note.seq is None else note.seq
+
+    def resume(self, now: float) -> None:
+        """While we were not listening, the keys were not silent."""
+        heard = self._pulses["heard"]
+        heard[heard > 0] = now
+        self._pulses["arrived"] += max(now - self._known_until, 0.0)
 
     def expect(self, keys: Collection[Key], now: float) -> None:
         """Start the time to retirement for those of the keys whose last records the note had missed."""
@@ -88,8 +112,13 @@ class Silence:
 
     def disarm(self, keys: Collection[Key], now: float, why: str) -> list[Alert]:
         """End these keys' silences, and time each again only from its next record."""
-        self._pulses["heard"][[self._index[key] for key in keys if key in self._index]] = 0.0
+        self.stop_timers(self._pipeline.records, keys)
         return [self._close(key, self._open[key]["seq"], now, why) for key in keys if key in self._open]
+
+    def stop_timers(self, seq: int, keys: Collection[Key]) -> None:
+        """Of those keys that have had no record from `seq` on."""
+        indices = np.array([self._index[key] for key in keys if key in self._index], np.int64)
+        self._pulses["heard"][indices[self._pulses["last_seq"][indices] < seq]] = 0.0
 
     def forget(self, keys: Collection[Key]) -> None:
         for key in keys:
@@ -99,8 +128,8 @@ class Silence:
         self._index = {key: index for index, key in enumerate(self._index)}
         self._pulses[:] = kept
 
-    def hear(self, batch: Batch, first_seq: int, live: Bools, now: float) -> list[Alert]:
-        """Learn the pace of the batch's keys, and resolve the silences that it ends."""
+    def learn(self, batch: Batch, first_seq: int, live: Bools, now: float) -> tuple[list[Key], Ints]:
+        """Learn the pace of the batch's keys. Returns those keys, and each record's place among them."""
         column = key_column(batch, self._pipeline.settings.key_fields)
         if column is None:
             labels: list[Key] = [None]
@@ -109,6 +138,12 @@ class Silence:
             labels, codes = [*column.labels, *[None] * (NO_TEXT in column.codes)], column.codes
         times = np.empty(0, np.int64) if batch.times is None else batch.times
         _hear(self._indices(labels)[codes], times, live, first_seq, now, self._slab.arrays[0])
+        self._known_until = now
+        return labels, codes
+
+    def hear(self, batch: Batch, first_seq: int, live: Bools, now: float) -> list[Alert]:
+        """Learn from the batch, and resolve the silences that it ends."""
+        labels, codes = self.learn(batch, first_seq, live, now)
         if not self._open:
             return []
         distinct, firsts = np.unique(codes, return_index=True)

@@ -11,20 +11,15 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from streamdetect.errors import InputError
-from streamdetect.pipeline import Pipeline
-from streamdetect.pipeline.labels import key_count_bound
-from streamdetect.records.batch import Batch
-from streamdetect.records.decoder import Decoder
 from streamdetect.service import metrics
 from streamdetect.service.engine import Engine
-from streamdetect.service.posts import Post
+from streamdetect.service.posts import Decoded, Post, Read, Reply
+from streamdetect.service.reconfiguration import Consent
 from streamdetect.settings import StreamSettings
 from streamdetect.settings.server import ServerSettings
 
 T = TypeVar("T")
-_DEFAULTS = StreamSettings()
 _GROUP_RECORDS = 65_536
-_LEAST_REQUEST_STATE = 256 * 2**20  # a small memory budget should make keys take turns, not refuse ordinary requests
 _STATUS_WAIT = 0.5
 _RETRY_UPKEEP = 5.0
 
@@ -34,6 +29,7 @@ logger = logging.getLogger(__name__)
 class _Job(NamedTuple):
     work: Post | Callable[[], Any]
     done: asyncio.Future[Any]
+    needs_models: bool
 
 
 def overloaded(cause: str) -> InputError:
@@ -41,25 +37,24 @@ def overloaded(cause: str) -> InputError:
 
 
 class Stream:
-    def __init__(self, engine: Engine, pool: Executor, limits: ServerSettings) -> None:
+    def __init__(self, engine: Engine, pool: Executor, loaders: asyncio.Semaphore, limits: ServerSettings) -> None:
         self.engine = engine
         self.wake_at = 0.0  # when upkeep is next due
-        self.pending: dict[str, tuple[bytes, asyncio.Future[Post]]] = {}  # by idempotency key: digest and outcome
+        self.pending: dict[str, tuple[bytes, asyncio.Future[Reply]]] = {}  # by idempotency key: digest and outcome
         self.queued_records = 0
-        self.decoding = asyncio.Lock()  # large bodies take turns
+        self._decoding = asyncio.Lock()  # large bodies take turns
         self._pool = pool
+        self._loaders = loaders
         self._limits = limits
         self._jobs: deque[_Job] = deque()
         self._worker: asyncio.Task[None] | None = None
-        self._tending = False
-        self._sizer: Pipeline | None = None
+        self._tending = self._closing = False
         self._status: dict[str, Any] = {}
-        self._status_job: asyncio.Future[dict[str, Any]] | None = None
-        self._renew_decoder()
+        self._status_job: asyncio.Future[bool] | None = None
 
     @property
     def is_idle(self) -> bool:
-        return self._worker is None and not self.decoding.locked()
+        return self._worker is None and not self._decoding.locked()
 
     def check_room(self) -> None:
         if (
@@ -68,45 +63,59 @@ class Stream:
         ):
             raise overloaded("this stream's queue is full")
 
-    def check_keys(self, batch: Batch) -> None:
-        if self._state_bytes(batch) > max(self._limits.model_memory, _LEAST_REQUEST_STATE):
-            message = "the models of this many keys do not fit in memory at once; send fewer keys in one request"
-            raise InputError(message, "too_many_keys", status=413)
+    async def decode(self, read: Read, wants_scores: bool) -> Decoded:
+        async with self._decoding:
+            return await asyncio.get_running_loop().run_in_executor(self._pool, self.engine.decode, read, wants_scores)
 
-    def post(self, post: Post) -> asyncio.Future[Post]:
+    def post(self, post: Post) -> asyncio.Future[Reply]:
         """Queue records. The future is done once they are on disk."""
-        self.check_keys(post.batch)
-        self.queued_records += len(post.batch.values)
-        return self._enqueue(post)
+        self.queued_records += post.decoded.records
+        return self._enqueue(post, needs_models=True)
 
-    def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        """Call `work` in this stream's turn, after everything already queued."""
-        return self._enqueue(work)
+    def run(self, work: Callable[[], T], *, needs_models: bool = True) -> asyncio.Future[T]:
+        """Call `work` in this stream's turn. If it needs no models, it goes ahead of whatever waits for them."""
+        return self._enqueue(work, needs_models)
 
-    async def configure(self, settings: StreamSettings) -> None:
-        await self.run(partial(self.engine.configure, settings))
-        self._renew_decoder()
+    async def configure(self, settings: StreamSettings, consent: Consent) -> None:
+        """Returns once the models are rebuilt, if they must be."""
+        await self.run(partial(self.engine.configure, settings, consent), needs_models=False)
         self.wake_at = 0.0
+        await self.load()
 
     async def delete(self) -> None:
-        await self.run(self.engine.delete)
-        self._renew_decoder()
+        await self.run(self.engine.delete, needs_models=False)
+        self._status = {}
 
     async def status(self) -> dict[str, Any]:
         """The models' status. If a long job holds the stream, the last one known, marked `busy`."""
-        if self._status_job is None or self._status_job.done():
-            self._status_job = self.run(self.engine.status)
-        with suppress(TimeoutError):
-            self._status = await asyncio.wait_for(asyncio.shield(self._status_job), _STATUS_WAIT)
+        job = self._status_job = self._status_job if self._status_job and not self._status_job.done() else self.load()
+        await asyncio.wait([job], timeout=_STATUS_WAIT)
+        if job.done() and not job.cancelled() and job.result():
             return self._status | {"busy": False}
-        return self._status | {"busy": True}
+        stored = self.engine.definition
+        return self._status | {"records": max(self.engine.log.boundary(), stored.kept_from), "busy": True}
 
-    async def load(self) -> None:
-        self._status = await self.run(self.engine.status)
+    def load(self) -> asyncio.Future[bool]:
+        """Bring the models up to date, and note their status. The future says whether that worked."""
+
+        async def load() -> bool:
+            with suppress(Exception):  # the next upkeep meets the same failure, and logs it
+                self._status = await self.run(self.engine.status)
+                return True
+            return False
+
+        return asyncio.ensure_future(load())
+
+    async def close(self) -> None:
+        """Finish the queue and save. A rebuild stops where it is, and the next start carries on from there."""
+        self._closing = True
+        await self.run(self.engine.close, needs_models=False)
+        if self._worker:
+            await self._worker
 
     def tend(self) -> None:
         """Queue a round of upkeep, unless one is queued already."""
-        if not self._tending:
+        if not self._tending and not self._closing:
             self._tending = True
             self.run(lambda: self.engine.tend(self._oldest_waiting())).add_done_callback(self._tended)
 
@@ -117,30 +126,15 @@ class Stream:
         self._tending = False
         if done.cancelled():
             return
-        if error := done.exception():
+        if (error := done.exception()) and not self._closing:
             logger.error("upkeep failed", exc_info=error, extra={"stream": self.engine.name})
         self.wake_at = time.time() + _RETRY_UPKEEP if error else done.result()
         if self.wake_at <= time.time():
             self.tend()
 
-    def _renew_decoder(self) -> None:
-        stored = self.engine.stored
-        self.decoder = Decoder(stored.settings, stored.schema) if stored else Decoder(_DEFAULTS)
-
-    def _state_bytes(self, batch: Batch) -> int:
-        """At most how much model state the batch brings into memory."""
-        settings = self.engine.stored.settings if self.engine.stored else _DEFAULTS
-        if len(batch.values) <= 1 or not (settings.key_field or batch.evident_key):
-            return 0
-        if self._sizer is None or self._sizer.settings is not settings:
-            self._sizer = Pipeline(settings)
-        return key_count_bound(batch, settings.key_fields) * self._sizer.keys.key_bytes(
-            len(settings.fields or batch.fields)
-        )
-
-    def _enqueue(self, work: Post | Callable[[], Any]) -> asyncio.Future[Any]:
+    def _enqueue(self, work: Post | Callable[[], Any], needs_models: bool) -> asyncio.Future[Any]:
         loop = asyncio.get_running_loop()
-        job = _Job(work, loop.create_future())
+        job = _Job(work, loop.create_future(), needs_models)
         self._jobs.append(job)
         self._worker = self._worker or loop.create_task(self._work())
         return job.done
@@ -148,17 +142,35 @@ class Stream:
     async def _work(self) -> None:
         try:
             while self._jobs:
-                await self._do(self._next_group())
+                if not self.engine.is_behind:
+                    await self._do(self._next_group())
+                elif job := next((job for job in self._jobs if not job.needs_models), None):
+                    self._jobs = deque(other for other in self._jobs if other is not job)
+                    await self._do([job])
+                else:
+                    await self._catch_up()
         finally:
             self._worker = None
+
+    async def _catch_up(self) -> None:
+        """In steps, and few streams at a time, so that long rebuilds leave the workers and the cores to the others."""
+        try:
+            async with self._loaders:
+                if self._closing:
+                    raise InputError("the server is stopping", "stopping", status=503)
+                await self._in_worker(self.engine.catch_up)
+        except Exception as error:
+            waiting = [job for job in self._jobs if job.needs_models]
+            self._jobs = deque(job for job in self._jobs if not job.needs_models)
+            self._fail(waiting, error)
 
     def _next_group(self) -> list[_Job]:
         """The next job and, if it is a post, those that wait right behind it."""
         group: list[_Job] = []
         records = state = 0
         while self._jobs and isinstance(post := self._jobs[0].work, Post):
-            records += len(post.batch.values)
-            state += self._state_bytes(post.batch)
+            records += post.decoded.records
+            state += post.decoded.state_bytes
             if group and (records > _GROUP_RECORDS or state > self._limits.model_memory // 8):
                 break
             group.append(self._jobs.popleft())
@@ -169,21 +181,29 @@ class Stream:
         work: Any = partial(self.engine.ingest, posts) if posts else group[0].work
         began = time.perf_counter()
         try:
-            outcome = await asyncio.get_running_loop().run_in_executor(self._pool, self.engine.attempt, work)
+            outcome = await self._in_worker(work)
         except Exception as error:
             if len(group) > 1 and isinstance(error, InputError) and error.status < 500:
                 for job in group:  # so that the one at fault fails alone
                     await self._do([job])
-                return
-            for job in group:
-                if not job.done.cancelled():
-                    job.done.set_exception(error)
-        else:
-            for job in group:
-                if not job.done.cancelled():
-                    job.done.set_result(job.work if posts else outcome)
-            if posts:
-                metrics.INGEST_SECONDS.observe(time.perf_counter() - began)
-                metrics.RECORDS.inc(sum(len(post.batch.values) for post in posts))
-                self.wake_at = min(self.wake_at, time.time() + 1)
-        self.queued_records -= sum(len(post.batch.values) for post in posts)
+            else:
+                self._fail(group, error)
+            return
+        for job, result in zip(group, outcome if posts else [outcome], strict=True):
+            if not job.done.cancelled():
+                job.done.set_result(result)
+        if posts:
+            records = sum(post.decoded.records for post in posts)
+            self.queued_records -= records
+            metrics.INGEST_SECONDS.observe(time.perf_counter() - began)
+            metrics.RECORDS.inc(records)
+            self.wake_at = min(self.wake_at, time.time() + 1)
+
+    def _in_worker(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._pool, self.engine.attempt, work)
+
+    def _fail(self, jobs: list[_Job], error: Exception) -> None:
+        for job in jobs:
+            self.queued_records -= job.work.decoded.records if isinstance(job.work, Post) else 0
+            if not job.done.cancelled():
+                job.done.set_exception(error)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamdetect.pipeline import Pipeline
+from streamdetect.records import json_parts
 from streamdetect.records.batch import Batch
 from streamdetect.records.decoder import Decoder
 from streamdetect.service.silence import Silence
@@ -25,4 +26,5 @@ def compile_defaults() -> None:
         body = b"[" + b",".join([b'{"time": "2026-01-01T00:00:00Z", "value": 2}'] * count) + b"]"
         batch, decoder = decoder.body(body, "application/json")
     traces_of(batch, pipeline.process(batch, bands=True), pipeline.fields)
-    Silence(pipeline, None, [], 0.0).hear(batch, 0, np.ones(len(batch), np.bool_), 1.0)
+    Silence(pipeline, []).hear(batch, 0, np.ones(len(batch), np.bool_), 1.0)
+    list(json_parts.parts([body], None))

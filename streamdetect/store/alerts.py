@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamdetect.alerts import Alert, Incident
+from streamdetect.alerts import Alert, Incident, resolution
 from streamdetect.store.database import Database, Transaction, Write
 
 _END = 2**63 - 1
@@ -42,6 +42,10 @@ class AlertLog:
 
     def open_incidents(self, stream: str) -> list[Incident]:
         return self._incidents("WHERE incidents.stream = ? AND open ORDER BY first_alert", stream)
+
+    def endings(self, stream: str, why: str) -> list[Alert]:
+        """The alerts that would resolve all the stream's open incidents."""
+        return [resolution(incident.last, why) for incident in self.open_incidents(stream)]
 
     def count_open(self) -> dict[str, int]:
         return dict(self._database.read("SELECT stream, count(*) FROM incidents WHERE open GROUP BY stream"))

@@ -6,21 +6,9 @@ import msgspec
 
 from streamdetect.records.schema import Schema
 from streamdetect.settings import StreamSettings
-from streamdetect.store.database import Database, Transaction, Write
+from streamdetect.store.database import Database, Write
 
 _SCHEMA = msgspec.json.Decoder(Schema)
-_TABLES_BY_STREAM = (
-    "batches",
-    "changes",
-    "checkpoints",
-    "snapshots",
-    "milestones",
-    "alerts",
-    "incidents",
-    "pages",
-    "replies",
-    "notes",
-)
 
 
 class Definition(NamedTuple):
@@ -49,13 +37,9 @@ def define(stream: Definition) -> Write:
     return lambda transaction: transaction.run("REPLACE INTO streams VALUES (?, ?, ?, ?, ?, ?)", *row)
 
 
-def delete(stream: str) -> Write:
-    def write(transaction: Transaction) -> None:
-        transaction.run("UPDATE streams SET settings = NULL, schema = NULL WHERE name = ?", stream)
-        for table in _TABLES_BY_STREAM:
-            transaction.run(f"DELETE FROM {table} WHERE stream = ?", stream)
-
-    return write
+def undefine(stream: str) -> Write:
+    query = "UPDATE streams SET settings = NULL, schema = NULL WHERE name = ?"
+    return lambda transaction: transaction.run(query, stream)
 
 
 def note(database: Database, stream: str, topic: str) -> bytes | None:

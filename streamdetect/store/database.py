@@ -8,16 +8,23 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
 from streamdetect.errors import InputError
+from streamdetect.store import reserve as reserves
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = 0x53444554
 _FILE = "store.sqlite"
-_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE")
+_NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_SHMOPEN")
+_LEAST_ROOM = 2**20  # bytes beyond the reserve, before records are taken again
+_IDLE_READERS = 8
+_PAGE_BYTES = 8_192
+_VACUUM_PAGES = 128
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -48,44 +55,66 @@ class Database:
             self._folder_lock.acquire(blocking=False)
         except Timeout:
             raise InputError(f"another streamdetect server is using the data folder {folder}") from None
-        self._connections: list[sqlite3.Connection] = []
-        self._readers = threading.local()
+        self._readers: list[sqlite3.Connection] = []  # those that are idle
         self._write_lock = threading.Lock()
         self._waiting: list[_Waiting] = []
+        self._reserve = reserves.Reserve(folder)
+        self.is_full = False
         try:
-            self._writer = self._open_for_writing()
+            self._writer = self._with_room(self._open_for_writing, reserves.ALL)
         except BaseException:
-            self.close()
+            self._folder_lock.release()
             raise
+
+    def keep_reserve(self) -> None:
+        self._reserve.fill()
+        self.is_full = self._reserve.missing > 0
 
     def read(self, query: str, *parameters: Any) -> list[Any]:
         """The rows of a query on what is committed. It never waits for a writer."""
-        if not hasattr(self._readers, "connection"):
-            self._readers.connection = self._connect()
-        rows: list[Any] = self._readers.connection.execute(query, parameters).fetchall()
-        return rows
+        try:
+            connection = self._readers.pop()
+        except IndexError:
+            connection = self._connect()
+        try:
+            return connection.execute(query, parameters).fetchall()
+        finally:
+            if len(self._readers) < _IDLE_READERS:
+                self._readers.append(connection)
+            else:
+                connection.close()
 
-    def commit(self, *writes: Write) -> None:
+    def commit(self, *writes: Write, reserve: float = reserves.HALF) -> None:
         """Return once all of `writes` are on disk, or raise with none of them stored.
 
-        Whoever gets the lock commits for every thread that is waiting, so streams share the cost of a sync.
+        On a full disk, it may use up that share of the `reserve`.
         """
-        mine = _Waiting(writes)
-        self._waiting.append(mine)
-        with self._write_lock:
-            if not mine.done:
-                group = self._waiting[:]
-                del self._waiting[: len(group)]
-                self._commit_group(group)
-        if isinstance(mine.error, sqlite3.OperationalError) and mine.error.sqlite_errorname in _NO_ROOM:
-            raise InputError("the disk is full, so nothing was stored", "disk_full", status=507) from mine.error
-        if mine.error:
-            raise mine.error
+        if self.is_full and not reserve:
+            self.check_room()
+        self._with_room(lambda: self._commit_with_others(writes), reserve)
 
-    def release_free_pages(self) -> None:
-        """Give back to the file system some of what deletions have freed."""
-        with self._write_lock:
-            self._writer.executescript("PRAGMA incremental_vacuum(2048); PRAGMA wal_checkpoint(PASSIVE);")
+    def check_room(self) -> None:
+        """Raise while the disk is full, which lasts until the reserve is whole again with a little to spare."""
+        if self.is_full:
+            self._empty_write_ahead_log()
+            with self._write_lock:
+                _, reusable, free = self.space()
+                if free >= self._reserve.missing and free + reusable >= self._reserve.missing + _LEAST_ROOM:
+                    self.keep_reserve()
+        if self.is_full:
+            raise _disk_full()
+
+    def release_free_pages(self, most_bytes: int) -> None:
+        """Give back to the file system what deletions have freed, in steps that hold up no commit for long."""
+
+        def vacuum() -> None:
+            with self._write_lock:
+                self._writer.executescript(
+                    f"PRAGMA incremental_vacuum({_VACUUM_PAGES}); PRAGMA wal_checkpoint(PASSIVE);"
+                )
+
+        for _ in range(-(-min(self.space()[1], most_bytes) // (_VACUUM_PAGES * _PAGE_BYTES))):
+            self._with_room(vacuum, reserves.ALL)
 
     def space(self) -> tuple[int, int, int]:
         """Bytes in use, bytes free inside the file, and bytes free on its disk."""
@@ -94,9 +123,41 @@ class Database:
 
     def close(self) -> None:
         with self._write_lock:
-            for connection in reversed(self._connections):
+            for connection in (*self._readers, self._writer):
                 connection.close()
         self._folder_lock.release()
+
+    def _with_room(self, action: Callable[[], T], reserve: float) -> T:
+        while True:
+            try:
+                return action()
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorname not in _NO_ROOM:
+                    raise
+                with self._write_lock:
+                    self.is_full = True
+                    released = self._reserve.release(reserve)
+                if hasattr(self, "_writer"):
+                    self._empty_write_ahead_log()
+                if not released:
+                    raise _disk_full() from error
+
+    def _empty_write_ahead_log(self) -> None:
+        """Its file keeps the size that it has had, also after a commit that found no room."""
+        with self._write_lock, suppress(sqlite3.OperationalError):
+            self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+    def _commit_with_others(self, writes: Sequence[Write]) -> None:
+        """Whoever gets the lock commits for every thread that is waiting, so streams share the cost of a sync."""
+        mine = _Waiting(writes)
+        self._waiting.append(mine)
+        with self._write_lock:
+            if not mine.done:
+                group = self._waiting[:]
+                del self._waiting[: len(group)]
+                self._commit_group(group)
+        if mine.error:
+            raise mine.error
 
     def _commit_group(self, group: list[_Waiting]) -> None:
         transaction = Transaction(self._writer)
@@ -120,25 +181,32 @@ class Database:
             action()
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.folder / _FILE, isolation_level=None, check_same_thread=False)
-        self._connections.append(connection)
-        return connection
+        return sqlite3.connect(self.folder / _FILE, isolation_level=None, check_same_thread=False)
 
     def _open_for_writing(self) -> sqlite3.Connection:
         (self.folder / _FILE).touch(0o600)
         connection = self._connect()
-        is_new = _format_version(connection, self.folder) == 0
-        connection.executescript(
-            "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
-            "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;"
-            # The commit that fills the write-ahead log also empties it, so a short one makes for short pauses.
-            "PRAGMA wal_autocheckpoint = 512; PRAGMA journal_size_limit = 33554432;"
-        )
-        if is_new:
-            tables = (files(__package__) / "schema.sql").read_text()
-            stamps = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
-            connection.executescript(f"BEGIN; {tables} {stamps} COMMIT;")
+        try:
+            if not (version := _format_version(connection, self.folder)):
+                connection.executescript(f"PRAGMA page_size = {_PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL;")
+            connection.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+                # The commit that fills the write-ahead log also empties it, so a short one makes for short pauses.
+                "PRAGMA wal_autocheckpoint = 512; PRAGMA journal_size_limit = 33554432; PRAGMA secure_delete = FAST;"
+            )
+            for later in range(version + 1, FORMAT_VERSION + 1):
+                changes = (files(__package__) / "formats" / f"{later}.sql").read_text()
+                stamps = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {later};"
+                connection.executescript(f"BEGIN; {changes} {stamps} COMMIT;")
+        except BaseException:
+            connection.close()
+            raise
         return connection
+
+
+def _disk_full() -> InputError:
+    message = "the disk is full, so nothing was stored; to make room, delete a stream or give it a retention"
+    return InputError(message, "disk_full", status=507)
 
 
 def back_up(folder: Path, target: Path) -> None:
@@ -165,6 +233,8 @@ def _format_version(connection: sqlite3.Connection, folder: Path) -> int:
     try:
         application, version = connection.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
     except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname in _NO_ROOM:
+            raise
         raise InputError(f"cannot open the store in {folder}: {error}") from None
     if version and application != _APPLICATION_ID:
         raise InputError(f"{folder / _FILE} is not a streamdetect store")
@@ -179,6 +249,7 @@ def _format_version(connection: sqlite3.Connection, folder: Path) -> int:
 def _make_private(folder: Path) -> None:
     folder.mkdir(0o700, parents=True, exist_ok=True)
     # A folder with other files in it is not ours to close; our own files are private either way.
-    if all(path.name.startswith((_FILE, "lock")) for path in folder.iterdir()) and folder.stat().st_mode & 0o077:
+    ours = (_FILE, "lock", reserves.FILE)
+    if all(path.name.startswith(ours) for path in folder.iterdir()) and folder.stat().st_mode & 0o077:
         with suppress(PermissionError):  # a mounted volume may belong to someone else
             folder.chmod(0o700)

@@ -21,11 +21,14 @@ class Journal:
         self._next += 1
         return catalogue.set_note(self._stream, f"{self._topic} {self._next - 1:016}", entry)
 
+    def clear(self, transaction: Transaction) -> None:
+        transaction.run(f"DELETE {_ENTRIES}", self._stream, f"{self._topic} *")
+
     def replace(self, entry: bytes) -> Write:
         append = self.append(entry)
 
         def write(transaction: Transaction) -> None:
-            transaction.run(f"DELETE {_ENTRIES}", self._stream, f"{self._topic} *")
+            self.clear(transaction)
             append(transaction)
 
         return write

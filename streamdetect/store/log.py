@@ -1,14 +1,17 @@
 """One stream's log: its records, with settings changes and feedback between them."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import chain
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from streamdetect.arrays import Bools
 from streamdetect.pipeline.replay import Change
-from streamdetect.records.batch import NO_TIME, Batch, concatenate
-from streamdetect.store import codec
+from streamdetect.records.batch import NO_TIME, Batch, concatenate, joinable
+from streamdetect.store import codec, reserve
 from streamdetect.store.database import Database, Transaction, Write
 
 BATCH_CELLS = 131_072  # records times fields in one stored batch: a megabyte
@@ -29,6 +32,15 @@ class Stored(NamedTuple):
     traces: Batch | None
 
 
+class Arrival(NamedTuple):
+    """Records that arrived together."""
+
+    first_seq: int
+    records: Batch
+    live: Bools  # which of them are not backfill
+    arrived: float
+
+
 class Extent(NamedTuple):
     """Where a stored batch lies in the stream, and in time if its records have any."""
 
@@ -46,15 +58,15 @@ class Log:
     def boundary(self, seq: int = _END) -> int:
         """The last end of a stored batch at or before `seq`; 0 if there is none."""
         query = (
-            "SELECT first_seq + count FROM batches WHERE stream = ?1 AND first_seq < ?2 AND first_seq + count <= ?2 "
-            "ORDER BY first_seq DESC LIMIT 1"
+            "SELECT first_seq + count FROM stored_batches "
+            "WHERE stream = ?1 AND first_seq < ?2 AND first_seq + count <= ?2 ORDER BY first_seq DESC LIMIT 1"
         )
         return next((int(end) for (end,) in self._database.read(query, self._stream, seq)), 0)
 
     def arrived_before(self, moment: float, begin: int) -> int:
         """The end of the run of batches from `begin` that arrived before `moment`, looking only so far ahead."""
         query = (
-            "SELECT first_seq + count, arrived FROM batches "
+            "SELECT first_seq + count, arrived FROM stored_batches "
             "WHERE stream = ? AND first_seq >= ? ORDER BY first_seq LIMIT ?"
         )
         for end, arrived in self._database.read(query, self._stream, begin, _PAGE_BATCHES):
@@ -64,14 +76,38 @@ class Log:
         return begin
 
     def extents(self) -> list[Extent]:
-        query = "SELECT first_seq, count, earliest, latest FROM batches WHERE stream = ? ORDER BY first_seq"
+        query = "SELECT first_seq, count, earliest, latest FROM stored_batches WHERE stream = ? ORDER BY first_seq"
         return list(map(Extent._make, self._database.read(query, self._stream)))
 
     def read(self, begin: int = 0, end: int = _END, *, traces: bool = False) -> Iterator[Stored]:
         """The stored records from seq `begin` up to `end`, a few megabytes at a time."""
+        for rows in self._pages(begin, end, f"records, {'traces' if traces else 'NULL'}"):
+            # Sparse batches are small only while they are stored, so a page may be too much to join.
+            decoded = ((first_seq, codec.decode(records), encoded) for first_seq, records, encoded in rows)
+            for run in joinable(decoded, itemgetter(1), _PAGE_BYTES // 8):
+                first = run[0][0]
+                wanted = slice(max(begin - first, 0), end - first)
+                records = _joined([row[1] for row in run], wanted)
+                its_traces = _joined([codec.decode(row[2]) for row in run], wanted) if traces else None
+                yield Stored(max(begin, first), records, its_traces)
+                begin = max(begin, first) + len(records)
+
+    def arrivals(self, begin: int) -> Iterator[Arrival]:
+        """The stored batches from seq `begin`, one by one."""
+        for first_seq, encoded, arrived, bits in chain.from_iterable(
+            self._pages(begin, _END, "records, arrived, live")
+        ):
+            records = codec.decode(encoded)
+            live = np.full(len(records), bits is not None)
+            if bits:
+                live = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(records)).astype(np.bool_)
+            yield Arrival(first_seq, records, live, arrived)
+
+    def _pages(self, begin: int, end: int, columns: str) -> Iterator[list[Any]]:
+        """`first_seq` and these columns of the batches that hold the records from `begin` up to `end`."""
         # Short queries, since a long one would keep SQLite from emptying its write-ahead log.
         page = (
-            "FROM batches WHERE stream = ?1 AND first_seq < ?3 AND first_seq >= "
+            "FROM stored_batches WHERE stream = ?1 AND first_seq < ?3 AND first_seq >= "
             "(SELECT coalesce(max(first_seq), 0) FROM batches WHERE stream = ?1 AND first_seq <= ?2) ORDER BY first_seq"
         )
         while begin < end:
@@ -81,18 +117,16 @@ class Log:
             if not sizes or sizes[-1][0] <= begin:
                 return
             stop = min(end, _end_of_page(sizes))
-            columns = f"first_seq, records, {'traces' if traces else 'NULL'}"
-            rows = self._database.read(f"SELECT {columns} {page}", self._stream, begin, stop)
-            if rows and rows[0][0] < stop:
-                first = rows[0][0]
-                wanted = slice(max(begin - first, 0), stop - first)
-                yield Stored(max(begin, first), _joined(rows, 1, wanted), _joined(rows, 2, wanted) if traces else None)
-            begin = stop
+            rows = self._database.read(
+                f"SELECT first_seq + count, first_seq, {columns} {page}", self._stream, begin, stop
+            )
+            yield [row[1:] for row in rows if row[0] > begin]
+            begin = max(stop, rows[-1][0]) if rows else stop
 
     def buckets(self, begin: int = 0, end: int = _END) -> Batch:
         """The traces of the buckets that records from seq `begin` up to `end` closed. This reads no records."""
         query = (
-            "SELECT first_seq + count, traces FROM batches "
+            "SELECT first_seq + count, traces FROM stored_batches "
             "WHERE stream = ?1 AND first_seq < ?3 AND first_seq >= "
             "(SELECT coalesce(max(first_seq), 0) FROM batches WHERE stream = ?1 AND first_seq <= ?2) "
             f"ORDER BY first_seq LIMIT {_PAGE_BUCKET_BATCHES}"
@@ -110,13 +144,16 @@ class Log:
         rows = self._database.read("SELECT change FROM changes WHERE stream = ? ORDER BY id", self._stream)
         return [_CHANGE.decode(change) for (change,) in rows]
 
-    def append(self, first_seq: int, records: Batch, traces: Batch, buckets: Batch | None, arrived: float) -> Write:
+    def append(self, arrival: Arrival, traces: Batch, buckets: Batch | None) -> Write:
+        first_seq, records, live, arrived = arrival
+        count = np.count_nonzero(live)
+        bits = b"" if count == len(records) else np.packbits(live).tobytes() if count else None
         earliest = latest = None
         if records.times is not None and (newest := int(records.times.max())) != NO_TIME:
             earliest, latest = int(records.times.min(where=records.times != NO_TIME, initial=newest)), newest
         blobs = codec.encode(records), codec.encode(traces, coarse=True, buckets=buckets)
-        row = (self._stream, first_seq, len(records), arrived, earliest, latest, *blobs)
-        return lambda transaction: transaction.run("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
+        row = (self._stream, first_seq, len(records), arrived, earliest, latest, *blobs, bits)
+        return lambda transaction: transaction.run("INSERT INTO batches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
 
     def append_change(self, change: Change) -> Write:
         row = (self._stream, msgspec.json.encode(change))
@@ -136,28 +173,31 @@ class Log:
         query = f"DELETE FROM changes WHERE {past} AND id IS NOT ({last})"
         return lambda transaction: transaction.run(query, self._stream, end)
 
-    def compact(self, begin: int) -> tuple[int, bool]:
-        """Merge the next few small batches from `begin`. Returns where to go on from, and whether there may be more."""
+    def compact(self, begin: int, end: int) -> tuple[int, bool]:
+        """Merge the next few small batches from seq `begin` up to `end`, which forgets how each of them arrived.
+
+        Returns where to go on from, and whether there may be more.
+        """
         query = (
-            "SELECT first_seq, first_seq + count, arrived, length(records) FROM batches "
-            "WHERE stream = ? AND first_seq >= ? ORDER BY first_seq LIMIT ?"
+            "SELECT first_seq, first_seq + count, arrived, length(records) FROM stored_batches "
+            "WHERE stream = ? AND first_seq >= ? AND first_seq < ? ORDER BY first_seq LIMIT ?"
         )
-        rows = self._database.read(query, self._stream, begin, _RUN_TO_COMPACT)
+        rows = self._database.read(query, self._stream, begin, end, _RUN_TO_COMPACT)
         small = next((index for index, row in enumerate(rows) if row[3] >= _SMALL_BYTES), len(rows))
         if small == len(rows) < _RUN_TO_COMPACT:
             return begin, False
         if small < 2:
-            rows = self._database.read(query, self._stream, begin, _PAGE_BATCHES)
+            rows = self._database.read(query, self._stream, begin, end, _PAGE_BATCHES)
             return next((row[0] for row in rows[1:] if row[3] < _SMALL_BYTES), rows[-1][1]), True
-        merged = next(self.read(rows[0][0], rows[small - 1][1], traces=True))
-        assert merged.traces is not None
-        end = merged.first_seq + len(merged.records)
-        arrived = max(row[2] for row in rows if row[0] < end)
-        write = self.append(
-            merged.first_seq, merged.records, merged.traces, self.buckets(merged.first_seq, end), arrived
-        )
-        self._database.commit(self.remove(merged.first_seq, end), write)
-        return (merged.first_seq if merged.records.values.nbytes < _SMALL_BYTES else end), True
+        first_seq, records, traces = next(self.read(rows[0][0], rows[small - 1][1], traces=True))
+        assert traces is not None
+        stop = first_seq + len(records)
+        if stop == rows[0][1] or len(records) * (len(records.fields) + len(records.texts) + 1) > BATCH_CELLS:
+            return rows[0][1], True
+        merged = Arrival(first_seq, records, np.empty(0, np.bool_), max(row[2] for row in rows if row[0] < stop))
+        write = self.append(merged, traces, self.buckets(first_seq, stop))
+        self._database.commit(self.remove(first_seq, stop), write, reserve=reserve.NONE)
+        return (first_seq if records.values.nbytes < _SMALL_BYTES else stop), True
 
 
 def _member(name: str) -> str:
@@ -173,6 +213,6 @@ def _end_of_page(sizes: list[tuple[int, int]]) -> int:
     return sizes[-1][0]
 
 
-def _joined(rows: list[tuple[int, bytes, bytes]], column: int, wanted: slice) -> Batch:
-    batch = concatenate([codec.decode(row[column]) for row in rows])  # type: ignore[arg-type]
+def _joined(batches: list[Batch], wanted: slice) -> Batch:
+    batch = concatenate(batches)
     return batch if wanted.start == 0 and wanted.stop >= len(batch) else batch.take(wanted)

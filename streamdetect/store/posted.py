@@ -7,15 +7,15 @@ from streamdetect.alerts import Alert
 from streamdetect.errors import InputError
 from streamdetect.store import catalogue
 from streamdetect.store.alerts import AlertLog
-from streamdetect.store.database import Database
+from streamdetect.store.database import Database, Write
 
 _TOPIC = "posted"
 
 Ends = tuple[Alert, Alert]  # an incident's first and latest alerts
 
 
-def store(database: Database, log: AlertLog, stream: str, alerts: Sequence[Alert]) -> int:
-    """Commit those of a stream's alerts that are news, and return their number. Call it in the stream's turn."""
+def news_among(log: AlertLog, stream: str, alerts: Sequence[Alert]) -> tuple[int, list[Write]]:
+    """How many of a stream's alerts are news, and the writes that store those. Call it in the stream's turn."""
     incidents: dict[str, Ends] = {}  # with this request's alerts
     news: list[Alert] = []
     live: list[str] = []
@@ -42,8 +42,12 @@ def store(database: Database, log: AlertLog, stream: str, alerts: Sequence[Alert
             incidents[alert["incident"]] = chain[-1][0] if chain else alert, alert
         elif not alert["backfill"]:
             live.append(alert["incident"])  # if it opened in backfill and is still open, it pages now
-    database.commit(catalogue.set_note(stream, _TOPIC, b"1"), log.append(news), *map(log.start_paging, live))
-    return len(news)
+    return len(news), [catalogue.set_note(stream, _TOPIC, b"1"), log.append(news), *map(log.start_paging, live)]
+
+
+def takes_alerts(database: Database, stream: str) -> bool:
+    """Whether posted alerts made the stream."""
+    return bool(catalogue.note(database, stream, _TOPIC))
 
 
 def refuse_feedback(database: Database, stream: str) -> None:
@@ -55,7 +59,7 @@ def refuse_records(database: Database, stream: str) -> None:
 
 
 def _refuse(database: Database, stream: str, advice: str) -> None:
-    if catalogue.note(database, stream, _TOPIC):
+    if takes_alerts(database, stream):
         message = f"the alerts of stream {stream!r} are posted by a job such as Spark; {advice}"
         raise InputError(message, "posted_stream", status=409)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from streamdetect.store.database import Database, Write
+from streamdetect.store.reserve import ALL
 
 _KEPT_SECONDS = 86_400
 
@@ -22,4 +23,6 @@ def keep(stream: str, key: str, digest: bytes, arrived: float, reply: Callable[[
 def expire(database: Database, now: float) -> None:
     expired = "SELECT rowid FROM replies WHERE arrived < ? LIMIT 20000"
     if database.read(expired, before := now - _KEPT_SECONDS):
-        database.commit(lambda transaction: transaction.run(f"DELETE FROM replies WHERE rowid IN ({expired})", before))
+        database.commit(
+            lambda transaction: transaction.run(f"DELETE FROM replies WHERE rowid IN ({expired})", before), reserve=ALL
+        )

@@ -57,7 +57,7 @@ def open_by_key(database: Database, stream: str) -> dict[str | None, int]:
 
 def arrivals(database: Database, stream: str, now: float) -> tuple[float | None, float | None]:
     """Records a second over about the last minute, and the seconds since the last of them arrived."""
-    query = "SELECT first_seq + count, arrived FROM batches WHERE stream = ? ORDER BY first_seq DESC LIMIT ?"
+    query = "SELECT first_seq + count, arrived FROM stored_batches WHERE stream = ? ORDER BY first_seq DESC LIMIT ?"
     rows = database.read(query, stream, _RATE_BATCHES)
     if not rows:
         return None, None

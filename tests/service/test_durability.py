@@ -60,7 +60,7 @@ def test_a_restart_needs_only_the_records_after_the_checkpoint(tmp_path):
     earlier = records(noise(5000))
     with Server(tmp_path, checkpoint_interval="1ms") as server:
         server.client.post("s", earlier[:4000])
-        wait_for(lambda: b'"replay_from":4000' in query(server, "SELECT mark FROM checkpoints")[0][0])
+        wait_for(lambda: any(b'"replay_from":4000' in row[0] for row in query(server, "SELECT mark FROM checkpoints")))
         server.client.post("s", earlier[4000:])
         server.kill()
         query(server, "UPDATE batches SET records = x'00' WHERE first_seq = 0")

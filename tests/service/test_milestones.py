@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from streamdetect.service import keeper
+from streamdetect.service.reconfiguration import Consent
 from streamdetect.service.service import Service
 from streamdetect.settings import StreamSettings
 from streamdetect.settings.server import ServerSettings
@@ -20,11 +21,11 @@ async def judged_history(folder, verdicts):
     values[[9_000, 15_000, 20_000]] = 500
     rows = [row | {"host": "ab"[index % 2]} for index, row in enumerate(records(values))]
     async with Service.running(ServerSettings(data_dir=folder)) as service:
-        stream = await service.configure("s", StreamSettings(key_field="host"))
+        stream = await service.configure("s", StreamSettings(key_field="host"), Consent())
 
         async def post(begin, end):
             for first in range(begin, end, 1_000):
-                await service.post("s", b"", lambda decoder, first=first: decoder.table(rows[first : first + 1_000]))
+                await service.post("s", b"", lambda decoder, first=first: [decoder.table(rows[first : first + 1_000])])
                 await stream.run(stream.engine.close)
 
         await post(0, 22_000)

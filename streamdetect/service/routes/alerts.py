@@ -1,6 +1,7 @@
 """Reading the log of alerts, a page at a time or over a websocket."""
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated
 
@@ -9,10 +10,13 @@ from pydantic import BaseModel
 
 from streamdetect.alerts import Alert
 from streamdetect.service.requests import Position, TheService, gives
-from streamdetect.service.responses import error_response, json_response
+from streamdetect.service.responses import error_response, json_list_response
 from streamdetect.service.stream import overloaded
+from streamdetect.store.alerts import AlertLog
 
 router = APIRouter(prefix="/v1/alerts", tags=["alerts"])
+
+_PAGE = 1_000
 
 
 class AlertPage(BaseModel):
@@ -30,9 +34,14 @@ def get_alerts(
 
     The websocket at `/v1/alerts/ws?stream=&after=` sends the same alerts, one a message, and then the live ones.
     """
-    last_id = service.alerts.last_id()
-    alerts = ",".join(entry.json for entry in service.alerts.after(after, stream or None, limit))
-    return json_response(f'{{"alerts":[{alerts}]}}'.encode(), headers={"Last-Alert-Id": str(last_id)})
+    headers = {"Last-Alert-Id": str(service.alerts.last_id())}
+    return json_list_response({}, "alerts", _pages(service.alerts, after, stream or None, limit), headers)
+
+
+def _pages(log: AlertLog, after: int, stream: str | None, limit: int) -> Iterator[bytes]:
+    while limit and (entries := log.after(after, stream, min(limit, _PAGE))):
+        yield ",".join(entry.json for entry in entries).encode()
+        after, limit = entries[-1].id, limit - len(entries)
 
 
 @router.websocket("/ws")

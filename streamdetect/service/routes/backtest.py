@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field
 
 from streamdetect.alerts import Alert
 from streamdetect.service.backtest import MOST_LISTED, MOST_SECONDS, backtest
-from streamdetect.service.requests import TheService, TheStream, gives, read_model, takes
+from streamdetect.service.reconfiguration import check_names
+from streamdetect.service.requests import NewFields, TheService, TheStream, gives, read_model, takes
 from streamdetect.service.responses import json_response
 from streamdetect.settings import StreamSettings
 from streamdetect.store import search
@@ -34,9 +35,13 @@ class Backtest(BaseModel):
 
 
 @router.post("/backtest", responses=gives(Backtest), openapi_extra=takes(StreamSettings))
-async def run_backtest(stream: TheStream, service: TheService, request: Request) -> Response:
+async def run_backtest(
+    stream: TheStream, service: TheService, request: Request, new_fields: NewFields = False
+) -> Response:
     """The incidents that the stored records would have raised under these settings. Nothing changes."""
     settings = await read_model(request, StreamSettings)
+    if not new_fields:
+        check_names(stream.engine.definition, settings)
     hang_up = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
     try:
         async with service.heavy_work:

@@ -13,12 +13,8 @@ from pydantic import BaseModel
 from streamdetect.alerts import Alert
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_KEY_LENGTH, MAX_NAME_LENGTH
-from streamdetect.service.engine import Engine
 from streamdetect.service.requests import TheService, body_of, gives
 from streamdetect.service.responses import json_response
-from streamdetect.service.service import Service
-from streamdetect.settings import StreamSettings
-from streamdetect.store import posted
 
 router = APIRouter(prefix="/v1/alerts", tags=["alerts"])
 
@@ -39,25 +35,16 @@ class Receipt(BaseModel):
 async def post_alerts(request: Request, service: TheService) -> Response:
     """Store alerts of one stream that were raised elsewhere, such as on Spark. The service gives each its `id`.
 
-    Those that it already has are ignored, so a request can be repeated. The stream is made if need be.
+    Those that it already has are ignored, so a request can be repeated. The stream is made if need be,
+    and must not be one that was made for records.
     """
     async with body_of(request) as body:
         alerts = await asyncio.to_thread(_read, body)
         stored = 0
         if alerts:
-            try:
-                stream = service.stream(alerts[0]["stream"])
-            except InputError:
-                stream = await service.configure(alerts[0]["stream"], StreamSettings())
-            stored = await stream.run(partial(_store, service, stream.engine, alerts))
+            stream = service.stream_for_writing(alerts[0]["stream"])
+            stored = await stream.run(partial(stream.engine.take_alerts, alerts), needs_models=False)
     return json_response({"stored": stored, "duplicates": len(alerts) - stored})
-
-
-def _store(service: Service, engine: Engine, alerts: list[Alert]) -> int:
-    if engine.keeper.pipeline.records:
-        message = f"stream {engine.name!r} has records and incidents of its own; give these alerts another stream"
-        raise InputError(message, "stream_in_use", status=409)
-    return posted.store(service.database, service.alerts, engine.name, alerts)
 
 
 def _read(body: bytes) -> list[Alert]:

@@ -1,25 +1,31 @@
 """Posting, scoring and reading records."""
 
-import asyncio
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Annotated, Any
 
+import msgspec
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.types import Receive
 
 from streamdetect.alerts import Alert
 from streamdetect.errors import InputError
+from streamdetect.records.batch import concatenate, pieces
+from streamdetect.records.decoder import Decoder
 from streamdetect.records.export import to_dicts
+from streamdetect.records.schema import Schema
 from streamdetect.service.bodies import Body
-from streamdetect.service.posts import score_lists
 from streamdetect.service.requests import Position, TheService, TheStream, body_of, gives
-from streamdetect.service.responses import json_response
+from streamdetect.service.responses import json_list_response, json_response
 from streamdetect.service.service import Service
+from streamdetect.store.log import Stored
 
 router = APIRouter(prefix="/v1/streams/{name}", tags=["records"])
 
 _LONGEST_KEY = 255
+_PAGE_CELLS = 32_768  # that are Python objects at once
 _RECORD = {"type": "object", "examples": [{"time": "2026-03-01T10:00:00Z", "cpu": 41.5}]}
 _TAKES_RECORDS = {
     "requestBody": {
@@ -66,9 +72,10 @@ async def store(
         raise InputError(f"an Idempotency-Key is 1 to {_LONGEST_KEY} characters", "invalid_request", status=400)
     content_type = headers.get(b"content-type", b"").decode("latin-1") or None
     async with Body(service, headers, receive) as body:
-        return await service.post(
-            name, body, lambda decoder: decoder.body(body, content_type), key=key, backfill=backfill, scores=scores
+        read, at_once = (
+            partial(way, data=body, content_type=content_type) for way in (Decoder.slices, Decoder.at_once)
         )
+        return await service.post(name, body, read, key=key, backfill=backfill, scores=scores, at_once=at_once)
 
 
 @router.post("/records", responses=gives(Accepted), openapi_extra=_TAKES_RECORDS)
@@ -89,12 +96,9 @@ async def score_records(stream: TheStream, request: Request) -> Response:
     """Score records without learning or storing them."""
     stream.check_room()
     async with body_of(request) as body:
-        batch, _ = await asyncio.to_thread(stream.decoder.body, body, request.headers.get("content-type"))
-        stream.check_keys(batch)
-        result = await stream.run(partial(stream.engine.score, batch))
-    return await asyncio.to_thread(
-        lambda: json_response({"scores": score_lists(result.scores), "warnings": result.warnings})
-    )
+        read = partial(Decoder.slices, data=body, content_type=request.headers.get("content-type"))
+        decoded = await stream.decode(read, wants_scores=True)
+        return json_response(await stream.run(partial(stream.engine.score, read, decoded)))
 
 
 @router.get("/records", responses=gives(StoredRecords))
@@ -104,6 +108,17 @@ def get_records(
     """Stored records, in order of arrival."""
     definition = stream.engine.definition
     begin = max(from_seq, definition.kept_from)
-    stored = list(stream.engine.log.read(begin, begin + limit))
-    records = [record for part in stored for record in to_dicts(part.records, definition.schema)]
-    return json_response({"first_seq": stored[0].first_seq if stored else begin, "records": records})
+    stored = stream.engine.log.read(begin, begin + limit)
+    first = next(stored, None)
+    pages = _pages(chain([first], stored), first.first_seq, definition.schema) if first else ()
+    return json_list_response({"first_seq": first.first_seq if first else begin}, "records", pages)
+
+
+def _pages(stored: Iterable[Stored], seq: int, schema: Schema) -> Iterator[bytes]:
+    blank = schema.blank()
+    for first_seq, records, _ in stored:
+        if first_seq != seq:  # retention has overtaken the reader
+            return
+        seq += len(records)
+        for piece in pieces(records, max(_PAGE_CELLS // (len(schema.roles) + 1), 1)):
+            yield msgspec.json.encode(to_dicts(concatenate([blank, piece]), schema))[1:-1]

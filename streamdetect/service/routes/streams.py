@@ -1,13 +1,14 @@
 """Making, inspecting and deleting streams."""
 
 import asyncio
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from streamdetect.errors import InputError
-from streamdetect.service.requests import TheService, TheStream, gives, read_model, takes
+from streamdetect.service.reconfiguration import Consent
+from streamdetect.service.requests import NewFields, TheService, TheStream, gives, read_model, takes
 from streamdetect.service.responses import json_response
 from streamdetect.settings import StreamSettings
 
@@ -34,6 +35,7 @@ class StreamStatus(BaseModel):
     skipped: dict[str, int] = Field(description="Remote write samples that made no record since the start, by cause.")
     failing_receivers: list[str] = Field(description="Webhooks and Alertmanagers that alerts are not reaching.")
     days_until_disk_full: float | None
+    unapplied: str | None = Field(description="Why its entry in the server's settings file was refused.")
     generation: int
     schema_: dict[str, Any] = Field(alias="schema", description="What was understood of the records.")
     settings: StreamSettings
@@ -57,9 +59,16 @@ async def list_streams(service: TheService) -> Response:
 
 
 @router.put("/{name}", responses=gives(StreamStatus), openapi_extra=takes(StreamSettings))
-async def put_stream(name: str, request: Request, service: TheService) -> Response:
+async def put_stream(
+    name: str,
+    request: Request,
+    service: TheService,
+    new_fields: NewFields = False,
+    discard_models: Annotated[bool, Query(description="Rebuild although some records have expired.")] = False,
+) -> Response:
     """Make a stream, or replace its settings. Its records and alerts are kept."""
-    stream = await service.configure(name, await read_model(request, StreamSettings))
+    settings = await read_model(request, StreamSettings)
+    stream = await service.configure(name, settings, Consent(new_fields, discard_models))
     return await get_stream(stream, service)
 
 

@@ -1,18 +1,19 @@
 """Who may do what."""
 
+import asyncio
 import hashlib
 import hmac
 from functools import lru_cache
-from typing import Literal
 from urllib.parse import urlsplit
 
 from starlette.requests import cookie_parser
 from starlette.types import Scope
 
 from streamdetect.errors import InputError
-from streamdetect.settings.server import ServerSettings, is_loopback
+from streamdetect.service.sessions import Sessions
+from streamdetect.settings.server import Role, ServerSettings, is_loopback
+from streamdetect.store.database import Database
 
-Role = Literal["admin", "ingest", "read"]
 COOKIE = "streamdetect"
 SESSION_PATH = "/v1/session"
 
@@ -22,21 +23,11 @@ _STREAM_POSTS: dict[str, Role] = {"records": "ingest", "write": "ingest", "score
 _OTHER_POSTS: dict[str, Role] = {"/v1/alerts": "ingest"}
 
 
-def cookie_for(token: bytes) -> str:
-    """What a browser holds in place of the token."""
-    return hmac.new(token, b"streamdetect session", "sha256").hexdigest()
-
-
-def bearer(headers: dict[bytes, bytes]) -> bytes | None:
-    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-    return token.strip() if scheme.lower() == b"bearer" else None
-
-
 class Access:
-    def __init__(self, settings: ServerSettings) -> None:
+    def __init__(self, settings: ServerSettings, database: Database) -> None:
         tokens = {role: token.get_secret_value().encode() for role, token in settings.tokens.items()}
         self._tokens = {role: _digest(token) for role, token in tokens.items()}
-        self._cookies = {role: _digest(cookie_for(token).encode()) for role, token in tokens.items()}
+        self._sessions = Sessions(database, tokens)
 
     def check(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
         """Raise unless the request may go on."""
@@ -62,14 +53,39 @@ class Access:
     def roles(self, headers: dict[bytes, bytes]) -> set[Role]:
         if not self._tokens:
             return {"admin"}
-        given, known = bearer(headers), self._tokens
-        if given is None:
-            given, known = (
-                cookie_parser(headers.get(b"cookie", b"").decode("latin-1")).get(COOKIE, "").encode(),
-                self._cookies,
-            )
-        digest = _digest(given)
-        return {role for role, expected in known.items() if hmac.compare_digest(digest, expected)}
+        if (token := _bearer(headers)) is not None:
+            return self._roles_of(_digest(token))
+        session = self._sessions.find(_cookie(headers))
+        return self._roles_of(self._tokens[session.role]) if session else set()
+
+    async def sign_in(self, headers: dict[bytes, bytes]) -> str | None:
+        """A new cookie for a request with a token. A cookie alone gets none, or a copy could renew itself for ever."""
+        token = _bearer(headers)
+        if token is None or not (roles := self._roles_of(_digest(token))):
+            return None
+        return await self._sessions.start("admin" if "admin" in roles else "read", replacing=_cookie(headers))
+
+    async def sign_out(self, headers: dict[bytes, bytes]) -> None:
+        await self._sessions.end(_cookie(headers))
+
+    async def wait_for_end(self, headers: dict[bytes, bytes]) -> None:
+        """Return when these headers stop giving access. Only a cookie does that while the server runs."""
+        if self._tokens and _bearer(headers) is None:
+            await self._sessions.wait_for_end(_cookie(headers))
+        else:
+            await asyncio.Event().wait()
+
+    def _roles_of(self, digest: bytes) -> set[Role]:
+        return {role for role, expected in self._tokens.items() if hmac.compare_digest(digest, expected)}
+
+
+def _bearer(headers: dict[bytes, bytes]) -> bytes | None:
+    scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+    return token.strip() if scheme.lower() == b"bearer" else None
+
+
+def _cookie(headers: dict[bytes, bytes]) -> str:
+    return cookie_parser(headers.get(b"cookie", b"").decode("latin-1")).get(COOKIE, "")
 
 
 def _role_needed(scope: Scope) -> Role:

@@ -27,7 +27,7 @@ _JSON = (b"content-type", b"application/json")
 class App:
     def __init__(self, service: Service, integrations: Integrations) -> None:
         self._service = service
-        self._access = Access(service.settings)
+        self._access = Access(service.settings, service.database)
         self._api = FastAPI(
             title="streamdetect",
             version=version("streamdetect"),

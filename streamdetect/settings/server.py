@@ -15,6 +15,7 @@ from streamdetect.settings.base import Duration, refusal
 from streamdetect.settings.integrations import AlertmanagerSettings, MqttSettings, WebhookSettings, receiver_names
 from streamdetect.settings.stream import StreamSettings
 
+Role = Literal["admin", "ingest", "read"]
 Token = Annotated[SecretStr, Field(min_length=1)]
 
 
@@ -62,8 +63,8 @@ class ServerSettings(BaseSettings):
         return dict(zip(names, receivers, strict=True))
 
     @property
-    def tokens(self) -> dict[Literal["admin", "ingest", "read"], SecretStr]:
-        given: dict[Any, Any] = {"admin": self.token, "ingest": self.ingest_token, "read": self.read_token}
+    def tokens(self) -> dict[Role, SecretStr]:
+        given: dict[Role, Token | None] = {"admin": self.token, "ingest": self.ingest_token, "read": self.read_token}
         return {role: token for role, token in given.items() if token}
 
     @model_validator(mode="after")

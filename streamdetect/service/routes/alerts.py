@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, Query, Response, WebSocket, WebSocketDisconnect, status
 from pydantic import BaseModel
 
 from streamdetect.alerts import Alert
@@ -63,13 +63,21 @@ async def follow_alerts(
             async for entry in service.feed.follow(cursor, stream or None):
                 await socket.send_text(entry.json)
 
+    async def listen() -> None:
+        while (await socket.receive())["type"] != "websocket.disconnect":
+            pass
+
     service.subscribers += 1
     try:
         await socket.accept(headers=[(b"after", b"%d" % cursor)])
         async with asyncio.TaskGroup() as tasks:
-            sending = tasks.create_task(send())
-            while (await socket.receive())["type"] != "websocket.disconnect":
-                pass
-            sending.cancel()
+            signed_out = tasks.create_task(socket.app.state.access.wait_for_end(dict(socket.scope["headers"])))
+            jobs = [signed_out, tasks.create_task(send()), tasks.create_task(listen())]
+            done, pending = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
+            for job in pending:
+                job.cancel()
+        if done == {signed_out}:  # otherwise the client has gone
+            with suppress(WebSocketDisconnect):
+                await socket.close(status.WS_1008_POLICY_VIOLATION, "the session has ended")
     finally:
         service.subscribers -= 1

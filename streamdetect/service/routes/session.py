@@ -3,9 +3,10 @@
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from streamdetect.service.access import COOKIE, SESSION_PATH, Role, bearer, cookie_for
+from streamdetect.service.access import COOKIE, SESSION_PATH
 from streamdetect.service.requests import TheService, gives
 from streamdetect.service.responses import json_response
+from streamdetect.settings.server import Role
 
 router = APIRouter(prefix=SESSION_PATH, tags=["access"])
 
@@ -26,12 +27,14 @@ async def get_session(request: Request, service: TheService) -> Response:
 async def sign_in(request: Request, service: TheService) -> Response:
     """Trade the bearer token for a cookie, which a browser also sends on the websocket."""
     response = await get_session(request, service)
-    if token := bearer(dict(request.scope["headers"])):
+    if cookie := await request.app.state.access.sign_in(dict(request.scope["headers"])):
         secure = request.headers.get("origin", request.url.scheme).startswith("https")
-        response.set_cookie(COOKIE, cookie_for(token), httponly=True, samesite="strict", secure=secure)
+        response.set_cookie(COOKIE, cookie, httponly=True, samesite="strict", secure=secure)
     return response
 
 
 @router.delete("", status_code=204)
-async def sign_out(response: Response) -> None:
+async def sign_out(request: Request, response: Response) -> None:
+    """End the cookie's session and close its websockets. Other browsers stay signed in."""
+    await request.app.state.access.sign_out(dict(request.scope["headers"]))
     response.delete_cookie(COOKIE)

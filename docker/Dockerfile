@@ -17,6 +17,7 @@ ENV PATH=/opt/streamdetect/bin:$PATH \
     STREAMDETECT_PORT=8000
 VOLUME ["/data", "/cache"]
 EXPOSE 8000
-HEALTHCHECK --start-period=3m CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.environ['STREAMDETECT_PORT'])); c.request('GET', '/healthz'); assert c.getresponse().status == 200"]
+# The port is read as the server reads it, since a link to a service of our name can put an address in its variable.
+HEALTHCHECK --start-period=3m CMD ["python", "-c", "import http.client as h; from streamdetect.settings.server import ServerSettings as S; c = h.HTTPConnection('127.0.0.1', int(S.variables().get('port', 8000))); c.request('GET', '/healthz'); assert c.getresponse().status == 200"]
 ENTRYPOINT ["streamdetect"]
 CMD ["serve"]

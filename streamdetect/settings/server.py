@@ -1,5 +1,6 @@
 """The server's settings: options override `STREAMDETECT_*` variables, which override the TOML file."""
 
+import re
 import tomllib
 from datetime import timedelta
 from ipaddress import ip_address
@@ -7,7 +8,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ByteSize, Field, FilePath, HttpUrl, PositiveInt, SecretStr, ValidationError, model_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_KEYS
@@ -17,6 +24,10 @@ from streamdetect.settings.stream import StreamSettings
 
 Role = Literal["admin", "ingest", "read"]
 Token = Annotated[SecretStr, Field(min_length=1)]
+
+# Kubernetes and Docker links put the address of a service named streamdetect in STREAMDETECT_PORT. Their other
+# variables end in words such as _SERVICE_HOST, _PORT and _NAME, so no setting's name may.
+_LINK_ADDRESS = re.compile(r"(tcp|udp|sctp)://([0-9.]+|\[[0-9a-f:.]+\]):[0-9]+")
 
 
 def is_loopback(host: str) -> bool:
@@ -78,15 +89,35 @@ class ServerSettings(BaseSettings):
         return self
 
     @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Keeps pydantic from reading the variables a second time, with the ones that `variables` leaves out."""
+        return (init_settings,)
+
+    @classmethod
+    def variables(cls) -> dict[str, Any]:
+        """The settings that the environment gives, not yet validated."""
+        try:
+            found = EnvSettingsSource(cls)()
+        except SettingsError as error:
+            raise InputError(str(error)) from None
+        if _LINK_ADDRESS.fullmatch(found.get("port", "")):
+            del found["port"]
+        return found
+
+    @classmethod
     def load(cls, config: Path | None = None, **options: Any) -> Self:
         try:
             from_file = tomllib.loads(config.read_text(encoding="utf-8-sig")) if config else {}
         except ValueError as error:
             raise InputError(f"{config} is not valid TOML: {error}") from None
         given = {name: value for name, value in options.items() if value is not None}
+        variables = cls.variables()
         try:
-            return cls(**(from_file | EnvSettingsSource(cls)() | given))
+            return cls(**(from_file | variables | given))
         except ValidationError as error:
-            raise refusal(error.errors()[0]) from None
-        except SettingsError as error:
-            raise InputError(str(error)) from None
+            problem = error.errors()[0]
+        if problem["loc"] and (name := problem["loc"][0]) in variables.keys() - given.keys():
+            problem["msg"] += f" (from STREAMDETECT_{str(name).upper()})"
+        raise refusal(problem)

@@ -45,6 +45,10 @@ def subscribe(server, stream, **given):
     return connect(url, additional_headers=credentials(**given), proxy=None)
 
 
+def refuse(*_):
+    raise InputError("the disk is full", "disk_full", status=507)
+
+
 @pytest.fixture(scope="module")
 def guarded(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("guarded"), token=ADMIN, read_token=READER) as running:
@@ -139,9 +143,6 @@ def test_neither_a_check_nor_a_strangers_sign_out_touches_the_store(database):
 
 
 def test_on_a_full_disk_sessions_start_and_end_and_are_saved_once_there_is_room(database, monkeypatch):
-    def refuse(*_):
-        raise InputError("the disk is full", "disk_full", status=507)
-
     async def run():
         known = Sessions(database, TOKENS)
         old = await known.start("admin")
@@ -154,6 +155,18 @@ def test_on_a_full_disk_sessions_start_and_end_and_are_saved_once_there_is_room(
             assert not known.find(old)
         await asyncio.to_thread(wait_for, lambda: Sessions(database, TOKENS).find(new))
         assert not Sessions(database, TOKENS).find(old)
+
+    asyncio.run(run())
+
+
+def test_a_start_with_a_new_token_on_a_full_disk_ends_the_old_sessions_all_the_same(database, monkeypatch):
+    async def run():
+        old = await Sessions(database, TOKENS).start("admin")
+        with monkeypatch.context() as full:
+            full.setattr(database, "commit", refuse)
+            known = Sessions(database, {"admin": b"another"})
+        assert not known.find(old)
+        await asyncio.to_thread(wait_for, lambda: not Sessions(database, TOKENS).find(old))
 
     asyncio.run(run())
 

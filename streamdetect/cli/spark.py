@@ -5,6 +5,7 @@ import re
 import signal
 import time
 from contextlib import nullcontext
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -68,8 +69,11 @@ def command(
         from pyspark.errors import PySparkException
 
         from streamdetect.spark import job
+
+        import_module("google.protobuf")  # without it, a worker of Spark's crashes much later and names no cause
     except ModuleNotFoundError as error:
-        raise InputError(f"{error.name} is not installed; run: pip install 'streamdetect[spark]'") from None
+        missing = "protobuf" if str(error.name).startswith("google") else error.name
+        raise InputError(f"{missing} is not installed; run: pip install 'streamdetect[spark]'") from None
 
     source: Source = job.Folder(folder or "", option)
     if kafka and topic:

@@ -100,7 +100,7 @@ class StraySummary:
 
     def add(self, strays: list[Stray], first_row: int = 0) -> "StraySummary":
         shown = strays[: _WARNINGS_SHOWN - len(self._first)]
-        self._first += [stray._replace(row=first_row + stray.row) for stray in shown]
+        self._first += [stray.in_row(first_row + stray.row) for stray in shown]
         self._count += len(strays)
         return self
 

@@ -52,7 +52,7 @@ def body_chunks(data: bytes, max_fields: int, max_bytes: int) -> Iterator[Column
         for columns in _validated(table, max_fields):
             columns.roles, columns.evident_key = declared.roles, declared.evident_key
             columns.strays = [
-                stray._replace(row=stray.row - begin)
+                stray.in_row(stray.row - begin)
                 for stray in declared.strays
                 if 0 <= stray.row - begin < columns.length and stray.field in columns.named
             ]

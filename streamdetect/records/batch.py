@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
+import msgspec
 import numpy as np
 
 from streamdetect.arrays import Floats, Ints
@@ -25,12 +26,15 @@ class Text:
         return None if code == NO_TEXT else self.labels[code]
 
 
-class Stray(NamedTuple):
+class Stray(msgspec.Struct, array_like=True, frozen=True, order=True, gc=False):
     """A value that does not fit its field, such as a word among numbers. It is scored as missing."""
 
     row: int
     field: str
     text: str
+
+    def in_row(self, row: int) -> "Stray":
+        return Stray(row, self.field, self.text)
 
 
 @dataclass(slots=True)
@@ -52,10 +56,10 @@ class Batch:
         strays = self.strays
         if strays and isinstance(rows, slice) and rows.step is None:
             begin, end, _ = rows.indices(len(self))
-            strays = [Stray(row - begin, name, text) for row, name, text in strays if begin <= row < end]
+            strays = [stray.in_row(stray.row - begin) for stray in strays if begin <= stray.row < end]
         elif strays:
             moved = {old: new for new, old in enumerate(np.arange(len(self))[rows].tolist())}
-            strays = [stray._replace(row=moved[stray.row]) for stray in strays if stray.row in moved]
+            strays = [stray.in_row(moved[stray.row]) for stray in strays if stray.row in moved]
         return Batch(
             self.fields,
             self.values[rows],
@@ -120,7 +124,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         joined.texts[name] = _joined_text(name, batches)
     offset = 0
     for batch in batches:
-        joined.strays += [stray._replace(row=stray.row + offset) for stray in batch.strays]
+        joined.strays += [stray.in_row(stray.row + offset) for stray in batch.strays]
         offset += len(batch)
     return joined
 

@@ -47,7 +47,7 @@ class Columns:
         for begin in range(0, self.length, size):
             end = min(begin + size, self.length)
             named = {name: column[begin:end] for name, column in self.named.items()}
-            strays = [stray._replace(row=stray.row - begin) for stray in self.strays if begin <= stray.row < end]
+            strays = [stray.in_row(stray.row - begin) for stray in self.strays if begin <= stray.row < end]
             yield replace(self, named=named, length=end - begin, strays=strays)
 
 

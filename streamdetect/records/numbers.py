@@ -127,7 +127,7 @@ def _read_arrow_text(name: str, array: ArrowArray, mark: DecimalMark, strays: li
     others = np.flatnonzero(~plain)
     found: list[Stray] = []
     values[others] = _read_each(name, pick(array, others), mark, found)
-    strays += [stray._replace(row=int(others[stray.row])) for stray in found]
+    strays += [stray.in_row(int(others[stray.row])) for stray in found]
     return values
 
 

@@ -40,7 +40,7 @@ def backwards(chunks: Iterable[Columns]) -> Iterator[tuple[Columns, Ints]]:
             columns: Columns = _get(spill, offset)
             order = np.arange(columns.length)[::-1]
             named = {name: pick(column, order) for name, column in columns.named.items()}
-            strays = [stray._replace(row=columns.length - 1 - stray.row) for stray in columns.strays]
+            strays = [stray.in_row(columns.length - 1 - stray.row) for stray in columns.strays]
             yield replace(columns, named=named, strays=strays), order + columns.first_row
 
 

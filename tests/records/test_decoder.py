@@ -12,6 +12,7 @@ import pytest
 
 from streamdetect import InputError
 from streamdetect.records import Decoder, Schema
+from streamdetect.records.batch import Stray
 from streamdetect.records.export import to_arrow, to_dicts
 from streamdetect.settings import StreamSettings
 
@@ -160,7 +161,7 @@ def test_our_arrow_stream_carries_everything():
     for receiver in (decoder(), decoder(time_field=("Date", "Time"), timezone="Asia/Tokyo")):
         copy, learnt = receiver.body(to_arrow(batch, sender.schema))
         assert to_dicts(copy, learnt.schema) == to_dicts(batch, sender.schema)
-        assert copy.strays == batch.strays == [(1, "x", "oops")]
+        assert copy.strays == batch.strays == [Stray(1, "x", "oops")]
 
 
 @pytest.mark.parametrize(

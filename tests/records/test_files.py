@@ -15,6 +15,7 @@ import pytest
 
 from streamdetect import InputError
 from streamdetect.records import Decoder, ordering
+from streamdetect.records.batch import Stray
 from streamdetect.records.files import open_records
 from streamdetect.records.tables import read_table
 from streamdetect.settings import StreamSettings
@@ -192,7 +193,7 @@ def test_an_expression_matrix():
     table = read_table(text, StreamSettings(), transpose=True, log2=True)
     assert (table.names, table.batch.fields[:2]) == (["s1", "s2", "s3"], ("g1", "g2"))
     np.testing.assert_array_equal(table.batch.values[:, :2], [[0, 3], [1, np.nan], [2, 4]])
-    assert (table.batch.texts["class"].at(1), table.batch.strays) == ("AML", [(1, "g2", "bad")])
+    assert (table.batch.texts["class"].at(1), table.batch.strays) == ("AML", [Stray(1, "g2", "bad")])
 
 
 def test_a_table_keeps_the_order_of_its_file():

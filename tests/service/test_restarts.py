@@ -31,9 +31,8 @@ def test_keys_that_stay_quiet_after_a_kill_raise_silence(tmp_path):
         assert wait_for(lambda: silent_keys(server, "s")) == set(hosts)
 
 
-@pytest.mark.parametrize("ending", ["kill", "stop"])
-def test_a_rebuild_holds_up_no_other_stream_and_carries_on_after_a_restart(tmp_path, ending):
-    values = noise(120_000)
+def test_a_rebuild_holds_up_no_other_stream_and_carries_on_after_a_restart(tmp_path):
+    values = noise(400_000)
 
     def saved_to():
         marks = query(server, "SELECT mark FROM checkpoints WHERE stream = 's' AND tier = 'live'")
@@ -41,17 +40,20 @@ def test_a_rebuild_holds_up_no_other_stream_and_carries_on_after_a_restart(tmp_p
 
     with Server(tmp_path, checkpoint_interval="1ms") as server, ThreadPoolExecutor(1) as pool:
         server.client.post("s", {"cpu": values})
+        wait_for(lambda: saved_to() == len(values))
         pool.submit(server.http.put, "/v1/streams/s", json=SLOW)
-        wait_for(lambda: server.client.status("s")["generation"] == 2 and 0 < saved_to() < len(values), 300)
-        getattr(server, ending)()
-        reached = saved_to()
-        assert 0 < reached < len(values)
-        query(server, "UPDATE batches SET records = x'00' WHERE first_seq + count < ?", reached)
+        wait_for(lambda: 0 < saved_to() < len(values), 300)
+        server.kill()
+        killed_at = saved_to()
+        query(server, "UPDATE batches SET records = x'00' WHERE first_seq + count < ?", killed_at)
 
         server.start()
         assert server.client.post("other", {"cpu": 1})["accepted"] == 1
         status = server.client.status("s")
         assert (status["busy"], status["records"]) == (True, len(values))
+        assert server.stop() == 0
+        assert killed_at < saved_to() < len(values)
+        server.start()
         later = noise(50, seed=1)
         reply = server.client.post("s", {"cpu": later}, scores=True)
     expected = Pipeline(SLOW).process({"cpu": np.append(values, later)}).scores["lof"].score[-50:]

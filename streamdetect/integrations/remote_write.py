@@ -37,13 +37,15 @@ _NAME, _TEXT = 1 << 3 | _BYTES, 2 << 3 | _BYTES
 _VALUE, _TIME = 1 << 3 | _FIXED64, 2 << 3 | _VARINT
 _WHOLE_COUNT, _COUNT, _SUM = 1 << 3 | _VARINT, 2 << 3 | _FIXED64, 3 << 3 | _FIXED64
 _RESET_HINT, _HISTOGRAM_TIME, _GAUGE_HINT = 14 << 3 | _VARINT, 15 << 3 | _VARINT, 3
-_TYPE, _FAMILY, _GAUGE = 1 << 3 | _VARINT, 2 << 3 | _BYTES, 2
+_TYPE, _FAMILY = 1 << 3 | _VARINT, 2 << 3 | _BYTES
+_GAUGE_TYPES, _COUNTER_TYPES = (2,), (1, 3, 5)  # a histogram's or a summary's count and sum are counters too
 
 
 class WriteRequest(NamedTuple):
     data: Array
     samples: Array
     gauges: set[str]  # the metrics that its metadata calls gauges
+    counters: set[str]  # the families that it calls counters
 
     def labels(self, sample: Struct) -> dict[str, str]:
         """Those of the sample's series. A label without a value is no label."""
@@ -65,29 +67,34 @@ def read(body: bytes) -> WriteRequest:
     except cramjam.DecompressionError as error:
         raise InputError(f"the body is not a Snappy block: {error}", "invalid_encoding", status=400) from None
     samples = np.empty(min(size, MAX_SAMPLES), SAMPLE)
-    gauges = np.empty((size // 4, 2), np.int32)
+    families = np.empty((size // 4, 3), np.int32)
     try:
-        sample_count, gauge_count = _walk(data, samples, gauges)
+        sample_count, family_count = _walk(data, samples, families)
     except ValueError:
         raise InputError("the body is not a prometheus.WriteRequest", "invalid_protobuf", status=400) from None
     if sample_count > MAX_SAMPLES:
         raise InputError(f"a request holds at most {MAX_SAMPLES:,} samples", "too_many_values", status=413)
-    names = {data[begin:end].tobytes().decode(errors="replace") for begin, end in gauges[:gauge_count]}
-    return WriteRequest(data, samples[:sample_count], names)
+    gauges, counters = (_names(data, families[:family_count], types) for types in (_GAUGE_TYPES, _COUNTER_TYPES))
+    return WriteRequest(data, samples[:sample_count], gauges, counters)
+
+
+def _names(data: Array, families: Array, types: tuple[int, ...]) -> set[str]:
+    return {data[begin:end].tobytes().decode(errors="replace") for type, begin, end in families if type in types}
 
 
 @kernel
-def _walk(data: Array, samples: Array, gauges: Array) -> tuple[int, int]:
-    """Fill `samples`, as far as they have room, and `gauges` with where their names lie. Returns both counts."""
-    at = sample_count = gauge_count = 0
+def _walk(data: Array, samples: Array, families: Array) -> tuple[int, int]:
+    """Fill `samples`, as far as they have room, and `families` with types and names' places. Returns both counts."""
+    at = sample_count = family_count = 0
     while at < len(data):
         tag, begin, at = _field(data, at, len(data))
         if tag == _SERIES:
             sample_count = _read_series(data, begin, at, samples, sample_count)
-        elif tag == _METADATA and _find(data, begin, at, _TYPE)[0] == _GAUGE:
-            gauges[gauge_count, 0], gauges[gauge_count, 1] = _find(data, begin, at, _FAMILY)
-            gauge_count += 1
-    return sample_count, gauge_count
+        elif tag == _METADATA and _find(data, begin, at, _TYPE)[0]:
+            families[family_count, 0] = _find(data, begin, at, _TYPE)[0]
+            families[family_count, 1], families[family_count, 2] = _find(data, begin, at, _FAMILY)
+            family_count += 1
+    return sample_count, family_count
 
 
 @kernel

@@ -1,40 +1,30 @@
-"""From Prometheus samples to records: each series is a key, counters become rates, and repeats are left out.
+"""The series that come to one stream by remote write: their keys, and where each has come to."""
 
-Each sample is judged by its own series' past alone, so it makes no difference how samples are grouped into requests.
-"""
-
-import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from streamdetect.arrays import Array, Floats, Ints, Struct, struct
+from streamdetect.arrays import Array, Bools, Ints, struct
+from streamdetect.integrations.metric_types import GAUGE, IGNORED, UNFIT, MetricTypes
 from streamdetect.integrations.remote_write import WriteRequest
+from streamdetect.integrations.samples import INVALID, NO_VALUE, OUTCOMES, SAMPLE, STATE, UNWATCHED, advance
 from streamdetect.integrations.selectors import as_rate, selector
-from streamdetect.kernels import helper, kernel
 from streamdetect.limits import MAX_KEY_LENGTH
 from streamdetect.records.batch import Batch, Text
 
 TIME, KEY, VALUE = "time", "series", "value"
-OUTCOMES = ("stored", "repeated", "stale", "no_value", "unwatched", "invalid")
-_STORED, _REPEATED, _STALE, _NO_VALUE, _UNWATCHED, _INVALID = range(len(OUTCOMES))
-_UNNAMED, _GAUGE, _COUNTER, _IGNORED, _UNFIT = range(5)
 
 # This is part of the stored format.
-SERIES = struct(
-    fingerprint="<u8",
-    time="<i8",  # of its newest sample, in milliseconds
-    total="<f8",  # a counter's last value
-    total_time="<i8",
-    heard="<u4",  # when a request last held it, in seconds
-    kind=np.uint8,
-    begun=np.bool_,  # it has made a record, and so has a model
-    ended=np.bool_,  # its newest sample is a stale marker
+SAVED = struct(fingerprint="<u8", heard="<u4", state=STATE)
+
+_ENTRY = struct(
+    slot=np.int64,  # of its state. Slot 0 stays blank, and serves all series that have none, such as buckets
+    heard=np.uint32,  # when a request last held it, in seconds
+    type=np.uint8,
+    named=np.bool_,  # its type and keys are known; after a restart they are made anew from the labels
 )
-_COUNTER_ENDINGS = ("_total", "_count", "_sum")
-_CONSTANT_ENDINGS = ("_info", "_created")
-_FURTHEST_AHEAD = 86_400  # seconds; a later time would make repeats of all the series' true samples
+_FURTHEST_AHEAD = 86_400  # seconds; a later time would make all the series' true samples late
 _FORGOTTEN_AFTER = 86_400  # Prometheus gives up its retries after about two hours
 
 
@@ -43,73 +33,97 @@ class Conversion(NamedTuple):
     counts: dict[str, int]  # of samples, by outcome
     ended: list[str]  # keys that will have no more records
     fault: str | None  # of the first invalid sample
-    states: Array  # of the request's series after it
+    taken: Array  # the samples that changed a state, for `replay`
+    fingerprints: Array  # of the request's series
+    states: Array  # theirs after it
 
 
 class SeriesTable:
-    """Where each series has come to. It changes only in `keep`, so a request that fails leaves no trace."""
+    """States change only in `keep` and `replay`, so a request that fails leaves no trace."""
 
-    def __init__(self, saved: Iterable[bytes], gauges: Iterable[str]) -> None:
-        self.gauges = set(gauges)  # the metrics that are named like counters, but are not
-        newest_first = np.frombuffer(b"".join(saved), SERIES)[::-1]
-        self._fingerprints, latest = np.unique(newest_first["fingerprint"], return_index=True)
-        self.states = newest_first[latest]
-        self._keys = np.full(len(self.states), None)  # made anew from the labels after a restart
+    def __init__(self, types: MetricTypes, saved: Array | None = None) -> None:
+        saved = np.zeros(0, SAVED) if saved is None else saved
+        self.types = types
+        self._fingerprints = saved["fingerprint"].copy()  # in order, as are the entries and keys
+        self._entries = np.zeros(len(saved), _ENTRY)
+        self._entries["slot"], self._entries["heard"] = np.arange(1, len(saved) + 1), saved["heard"]
+        self._keys = np.full((len(saved), 2), "", object)
+        self._states = np.zeros(len(saved) + 1, STATE)
+        self._states[1:] = saved["state"]
+        self._slots = len(self._states)
 
-    def learn_gauges(self, names: set[str]) -> bool:
-        """Take note of a request's metadata. Returns whether it had news."""
-        news = {name for name in names if name.endswith(_COUNTER_ENDINGS)} - self.gauges
-        if news:
-            self.gauges |= news
-            self._keys[self.states["kind"] == _COUNTER] = None
-        return bool(news)
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @property
+    def state_bytes(self) -> int:
+        return self._slots * STATE.itemsize
+
+    def save(self) -> Array:
+        kept = np.flatnonzero(self._entries["slot"])
+        saved = np.zeros(len(kept), SAVED)
+        saved["fingerprint"], saved["heard"] = self._fingerprints[kept], self._entries["heard"][kept]
+        saved["state"] = self._states_at(kept)
+        return saved
+
+    def replay(self, entries: Iterable[bytes]) -> None:
+        """Catch up with the samples that were taken since the table was saved."""
+        samples = np.frombuffer(bytearray().join(entries), SAMPLE)
+        fingerprints, series = np.unique(samples["fingerprint"], return_inverse=True)
+        places = self._places(fingerprints)
+        states = self._states_at(places)
+        advance(samples, series, states)
+        np.maximum.at(self._entries["heard"], places[series], samples["heard"])
+        self._set_states(places, states)
+
+    def rename(self) -> None:
+        """Ask for each series' type again, at its next sample."""
+        self._entries["named"] = False
 
     def convert(self, request: WriteRequest, now: float) -> Conversion:
-        samples = request.samples
-        fingerprints, firsts, series = np.unique(samples["fingerprint"], return_index=True, return_inverse=True)
+        given = request.samples
+        fingerprints, firsts, series = np.unique(given["fingerprint"], return_index=True, return_inverse=True)
         places = self._places(fingerprints)
-        states, keys = self.states[places], self._keys[places]
-        ended = []
-        for index in np.flatnonzero(keys == None).tolist():  # noqa: E711
-            state, labels = states[index], request.labels(samples[firsts[index]])
-            kind, keys[index] = self._describe(labels)
-            if state.kind == _COUNTER and kind == _GAUGE and state.begun:
-                ended.append(as_rate(keys[index]))
-            elif state.kind in (_UNNAMED, kind):
-                self._keys[places[index]] = keys[index]
-                self.states[places[index]].kind = kind
-            state.kind = kind
+        unnamed = ~self._entries["named"][places]
+        for index in np.flatnonzero(unnamed).tolist():
+            self._name(places[index], request.labels(given[firsts[index]]))
+        self._entries["heard"][places] = now
+        types, keys, states = self._entries["type"][places][series], self._keys[places], self._states_at(places)
+        # A crash may have come between a key's last record and its retirement, so a restart retires it again.
+        expected = (states["begun"] & (states["live"] | unnamed[:, None])) > 0
 
-        values, outcomes = np.empty(len(samples)), np.empty(len(samples), np.int64)
-        states["heard"] = now
-        _advance(samples, series, states, round((now + _FURTHEST_AHEAD) * 1e3), values, outcomes)
-        stored = outcomes == _STORED
-        used, codes = np.unique(series[stored], return_inverse=True)
-        batch = Batch((VALUE,), values[stored].reshape(-1, 1), samples["time"][stored] * 1000)
-        batch.texts[KEY] = Text(codes, keys[used].tolist())
+        timely = (given["time"] >= 0) & (given["time"] <= (now + _FURTHEST_AHEAD) * 1e3)
+        watched = timely & (types < IGNORED)
+        samples = np.zeros(len(given), SAMPLE)
+        for member in ("fingerprint", "time", "value", "stale"):
+            samples[member] = given[member]
+        samples["heard"], samples["type"] = now, types
+        outcomes = np.where(types == IGNORED, UNWATCHED, INVALID)
+        records, outcomes[watched] = advance(samples.compress(watched), series[watched], states)
 
-        marked = np.unique(series[outcomes == _STALE])
-        ended += keys[marked[states["ended"][marked] & states["begun"][marked]]].tolist()
+        used, codes = np.unique(2 * records["series"] + records["key"], return_inverse=True)
+        batch = Batch((VALUE,), records["value"].copy().reshape(-1, 1), records["time"] * 1000)
+        batch.texts[KEY] = Text(codes, keys.ravel()[used].tolist())
+        expected[records["series"], records["key"]] = True
+        ended = keys[expected & (states["live"] == 0)].tolist()
+
         counts = dict(zip(OUTCOMES, np.bincount(outcomes, minlength=len(OUTCOMES)).tolist(), strict=True))
-        fault = None
-        if counts["invalid"]:
-            index = series[np.argmax(outcomes == _INVALID)]
-            fault = f"{keys[index][:200] or 'a series'} has " + (
-                f"no labels, or more than {MAX_KEY_LENGTH:,} characters of them"
-                if states[index].kind == _UNFIT
-                else "a time before 1970 or more than a day ahead"
-            )
-        return Conversion(batch, counts, ended, fault, states)
+        fault = _fault(keys[series, GAUGE], types, outcomes == INVALID) if counts["invalid"] else None
+        return Conversion(batch, counts, ended, fault, samples.compress(outcomes <= NO_VALUE), fingerprints, states)
 
     def keep(self, conversion: Conversion) -> None:
-        self.states[self._fingerprints.searchsorted(conversion.states["fingerprint"])] = conversion.states
+        places = self._fingerprints.searchsorted(conversion.fingerprints)
+        self._set_states(places, conversion.states)
+        self._entries["named"][places] = True
 
     def prune(self, most: int) -> None:
         """Forget the series that have long been gone, and the idlest of any beyond `most`."""
-        heard = self.states["heard"].astype(np.int64)
+        heard = self._entries["heard"].astype(np.int64)
         recent = np.argsort(heard)[-most:]
         kept = np.sort(recent[heard[recent] > heard.max(initial=0) - _FORGOTTEN_AFTER])
-        self._fingerprints, self.states, self._keys = self._fingerprints[kept], self.states[kept], self._keys[kept]
+        self._fingerprints, self._entries, self._keys = self._fingerprints[kept], self._entries[kept], self._keys[kept]
+        slots, renumbered = np.unique(np.append(self._entries["slot"], 0), return_inverse=True)
+        self._entries["slot"], self._states, self._slots = renumbered[:-1], self._states.take(slots), len(slots)
 
     def _places(self, fingerprints: Array) -> Ints:
         """Where sorted fingerprints are in the table. New ones join it, with no past."""
@@ -117,50 +131,44 @@ class SeriesTable:
         new = places == self._fingerprints.searchsorted(fingerprints, "right")
         if not new.any():
             return places
-        blank = np.zeros(new.sum(), SERIES)
-        blank["fingerprint"], blank["time"], blank["total"] = fingerprints[new], -1, np.nan
         self._fingerprints = np.insert(self._fingerprints, places[new], fingerprints[new])
-        self.states = np.insert(self.states, places[new], blank)
-        self._keys = np.insert(self._keys, places[new], np.array(None))
+        self._entries = np.insert(self._entries, places[new], np.zeros((), _ENTRY))
+        self._keys = np.insert(self._keys, places[new], np.array("", object), axis=0)
         return self._fingerprints.searchsorted(fingerprints)
 
-    def _describe(self, labels: dict[str, str]) -> tuple[int, str]:
-        name = labels.get("__name__", "")
-        bucket = name.endswith("_bucket") and ("le" in labels or "vmrange" in labels)
-        if bucket or name.endswith(_CONSTANT_ENDINGS) or name in ("ALERTS", "ALERTS_FOR_STATE"):
-            return _IGNORED, ""
-        counts = name.endswith(_COUNTER_ENDINGS) and name not in self.gauges
-        key = as_rate(selector(labels)) if counts else selector(labels)
-        if not 0 < len(key) <= MAX_KEY_LENGTH:
-            return _UNFIT, key[:200]
-        return _COUNTER if counts else _GAUGE, key
+    def _name(self, place: int, labels: dict[str, str]) -> None:
+        metric_type = self.types.of(labels)
+        if metric_type != IGNORED:
+            key = selector(labels)
+            if not key or len(key if metric_type == GAUGE else as_rate(key)) > MAX_KEY_LENGTH:
+                metric_type, key = UNFIT, key[:200]
+            self._keys[place] = key, as_rate(key)
+        self._entries["type"][place] = metric_type
+
+    def _states_at(self, places: Ints) -> Array:
+        return self._states.take(self._entries["slot"][places])
+
+    def _set_states(self, places: Ints, states: Array) -> None:
+        slots = self._entries["slot"]
+        new = places[(slots[places] == 0) & (states["timeline"]["size"] > 0)]
+        slots[new] = np.arange(self._slots, self._slots + len(new))
+        self._slots += len(new)
+        if self._slots > len(self._states):
+            grown = np.zeros(self._slots * 9 // 8, STATE)
+            _whole(grown)[: len(self._states)] = _whole(self._states)
+            self._states = grown
+        _whole(self._states)[slots[places]] = _whole(states)
 
 
-@kernel
-def _advance(samples: Array, series: Ints, states: Array, latest: int, values: Floats, outcomes: Ints) -> None:
-    for index, sample in enumerate(samples):
-        state = states[series[index]]
-        if state.kind == _IGNORED:
-            outcomes[index] = _UNWATCHED
-        elif state.kind == _UNFIT or not 0 <= sample.time <= latest:
-            outcomes[index] = _INVALID
-        elif sample.time <= state.time:
-            outcomes[index] = _REPEATED
-        elif sample.stale:
-            state.time, state.ended, outcomes[index] = sample.time, True, _STALE
-        else:
-            state.time, state.ended = sample.time, False
-            values[index] = _rate(state, sample) if state.kind == _COUNTER else sample.value
-            # A series gets a model with its first value. From then on, a missing one shows that it is still alive.
-            state.begun |= math.isfinite(values[index])
-            outcomes[index] = _STORED if state.begun else _NO_VALUE
+def _whole(states: Array) -> Array:
+    """A view that numpy copies in one piece, and not a member at a time."""
+    return states.view(f"V{STATE.itemsize}")
 
 
-@helper
-def _rate(state: Struct, sample: Struct) -> float:
-    """A second. Unknown across a reset: counting from 0, as PromQL does, would make each restart look like a dip."""
-    if not math.isfinite(sample.value):
-        return math.nan
-    rate = (sample.value - state.total) * 1e3 / (sample.time - state.total_time)
-    state.total, state.total_time = sample.value, sample.time
-    return float(rate) if rate >= 0 else math.nan
+def _fault(keys: Array, types: Array, invalid: Bools) -> str:
+    first = np.argmax(invalid)
+    return f"{keys[first][:200] or 'a series'} has " + (
+        f"no labels, or more than {MAX_KEY_LENGTH:,} characters of them"
+        if types[first] == UNFIT
+        else "a time before 1970 or more than a day ahead"
+    )

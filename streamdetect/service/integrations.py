@@ -93,7 +93,7 @@ class Integrations:
         database = self._service.database
         while True:
             await asyncio.sleep(_TRIM_SECONDS)
-            self._writers = {name: w for name, w in self._writers.items() if w.waiting or w.generation is not None}
+            self._writers = {name: w for name, w in self._writers.items() if w.waiting or w.has_stream}
             try:
                 newest = pages.newest(database)
                 done = min((receiver.cursor for receiver in self.receivers), default=newest)

@@ -7,11 +7,13 @@ from functools import partial
 
 import cramjam
 import msgspec
+import numpy as np
 
 from streamdetect.errors import InputError
-from streamdetect.integrations import remote_write
+from streamdetect.integrations import old_series, remote_write
+from streamdetect.integrations.metric_types import MetricTypes
 from streamdetect.integrations.remote_write import WriteRequest
-from streamdetect.integrations.series import KEY, TIME, VALUE, Conversion, SeriesTable
+from streamdetect.integrations.series import KEY, SAVED, TIME, VALUE, Conversion, SeriesTable
 from streamdetect.records.batch import Batch
 from streamdetect.records.decoder import Decoder
 from streamdetect.service import metrics
@@ -20,16 +22,16 @@ from streamdetect.store import catalogue
 from streamdetect.store.database import Write
 from streamdetect.store.journal import Journal
 
-_GAUGES_NOTE = "gauges"
+_GAUGES_NOTE, _COUNTERS_NOTE, _STATES_NOTE = "gauges", "counters", "states of series"
 _EXAMPLE = {TIME: "2026-01-01T00:00:00Z", KEY: "up", VALUE: 1.5}
-_JOURNAL_GROWTH = 4  # times the table's size, before the journal is written anew
+_JOURNAL_GROWTH = 2  # times the states' size, before they are saved and the journal begins anew
 _LEAST_JOURNAL = 2**18
 _SERIES_A_KEY = 2  # buckets and other series without a key need a place in the table too
 
 
 def compile_kernels() -> None:
     one_sample = b"\x0a\x0a\x0a\x06\x0a\x01a\x12\x01b\x12\x00"
-    SeriesTable((), ()).convert(remote_write.read(bytes(cramjam.snappy.compress_raw(one_sample))), 0.0)
+    SeriesTable(MetricTypes()).convert(remote_write.read(bytes(cramjam.snappy.compress_raw(one_sample))), 0.0)
 
 
 class RemoteWriter:
@@ -40,17 +42,21 @@ class RemoteWriter:
         self.waiting = 0
         self._service, self._name = service, name
         self._turn = asyncio.Lock()
-        self._journal = Journal(service.database, name, "series")
+        self._journal = Journal(service.database, name, "samples")
+        self._old_journal = Journal(service.database, name, "series")  # of format 1; read until the first save
         self._journal_bytes = 0
-        self._table = SeriesTable((), ())
-        self._gauges_unsaved = False
+        self._table = SeriesTable(MetricTypes())
+        self._types_unsaved = self._save_due = False
         self._generation: int | None = None
 
     @property
-    def generation(self) -> int | None:
-        """None while the stream does not exist."""
+    def has_stream(self) -> bool:
+        return self._definition is not None
+
+    @property
+    def _definition(self) -> catalogue.Definition | None:
         try:
-            return self._service.stream(self._name).engine.definition.generation
+            return self._service.stream(self._name).engine.definition
         except InputError:
             return None
 
@@ -70,49 +76,63 @@ class RemoteWriter:
             raise InputError(message, "invalid_sample", status=400)
 
     async def _store(self, body: bytes) -> Conversion:
-        generation = self.generation
-        if generation is None or generation != self._generation:  # the stream may have been deleted meanwhile
+        definition = self._definition
+        if definition is None or definition.generation != self._generation:  # it may have been deleted meanwhile
             await asyncio.to_thread(self._load)
-            self._generation = generation
+            self._generation = definition.generation if definition else None
+        if self._table.types.override(definition.settings.metric_types if definition else {}):
+            self._table.rename()
         conversion = await asyncio.to_thread(lambda: self._convert(remote_write.read(body)))
-        if conversion.counts["repeated"] + conversion.counts["unwatched"] < sum(conversion.counts.values()) or (
-            self._gauges_unsaved
-        ):
+        if len(conversion.taken) or self._types_unsaved:
             writes, journal_bytes = await asyncio.to_thread(self._writes, conversion)
-            await self._service.post(self._name, b"", lambda d: [_under_schema(conversion.batch, d)], writes=writes)
-            self._journal_bytes, self._gauges_unsaved = journal_bytes, False
+            await self._service.post(self._name, b"", partial(_under_schema, conversion.batch), writes=writes)
+            self._journal_bytes, self._types_unsaved, self._save_due = journal_bytes, False, False
         self._table.keep(conversion)
         if conversion.ended:
             stream = self._service.stream(self._name)
-            await stream.run(partial(stream.engine.retire, conversion.ended))
+            try:
+                await stream.run(partial(stream.engine.retire, conversion.ended))
+            except Exception:
+                self._table.rename()  # so that the sender's retry ends them
+                raise
         return conversion
 
     def _load(self) -> None:
+        """The states as they were last saved, and then the samples that came after."""
+        note = partial(catalogue.note, self._service.database, self._name)
+        types = MetricTypes(*(msgspec.json.decode(note(topic) or b"[]") for topic in (_GAUGES_NOTE, _COUNTERS_NOTE)))
+        if saved := note(_STATES_NOTE):
+            table = SeriesTable(types, np.frombuffer(bytes(cramjam.zstd.decompress(saved)), SAVED))
+        else:
+            table = SeriesTable(types, old_series.converted(self._old_journal.read()))
         entries = self._journal.read()
-        gauges = catalogue.note(self._service.database, self._name, _GAUGES_NOTE)
-        self._table = SeriesTable(entries, msgspec.json.decode(gauges or b"[]"))
-        self._journal_bytes = sum(map(len, entries))
+        table.replay(entries)
+        self._table, self._journal_bytes = table, sum(map(len, entries))
 
     def _convert(self, request: WriteRequest) -> Conversion:
-        if self._journal_is_long() or len(self._table.states) > 2 * self._most_series():
-            self._table.prune(self._most_series())
-        self._gauges_unsaved |= self._table.learn_gauges(request.gauges)
-        return self._table.convert(request, time.time())
+        table = self._table
+        long_journal = self._journal_bytes > max(_JOURNAL_GROWTH * table.state_bytes, _LEAST_JOURNAL)
+        if long_journal or len(table) > 2 * self._most_series():
+            table.prune(self._most_series())
+            self._save_due = True
+        if table.types.learn(request.gauges, request.counters):
+            table.rename()
+            self._types_unsaved = True
+        return table.convert(request, time.time())
 
     def _writes(self, conversion: Conversion) -> tuple[list[Write], int]:
         """What to commit with the records, and the size of the journal after that."""
-        entry = conversion.states.tobytes()
-        if self._journal_is_long():
-            entry = self._table.states.tobytes() + entry
-            writes, size = [self._journal.replace(entry)], len(entry)
+        entry, types = conversion.taken.tobytes(), self._table.types
+        set_note = partial(catalogue.set_note, self._name)
+        if self._save_due:
+            saved = bytes(cramjam.zstd.compress(self._table.save().tobytes(), 1))
+            writes = [set_note(_STATES_NOTE, saved), self._journal.replace(entry), self._old_journal.replace(b"")]
         else:
-            writes, size = [self._journal.append(entry)], self._journal_bytes + len(entry)
-        if self._gauges_unsaved:
-            writes.append(catalogue.set_note(self._name, _GAUGES_NOTE, msgspec.json.encode(self._table.gauges)))
-        return writes, size
-
-    def _journal_is_long(self) -> bool:
-        return self._journal_bytes > max(_JOURNAL_GROWTH * self._table.states.nbytes, _LEAST_JOURNAL)
+            writes = [self._journal.append(entry)]
+        if self._types_unsaved:
+            writes.append(set_note(_GAUGES_NOTE, msgspec.json.encode(types.gauges)))
+            writes.append(set_note(_COUNTERS_NOTE, msgspec.json.encode(types.counters)))
+        return writes, len(entry) + (0 if self._save_due else self._journal_bytes)
 
     def _most_series(self) -> int:
         return max(_SERIES_A_KEY * self._service.settings.max_keys, remote_write.MAX_SAMPLES)

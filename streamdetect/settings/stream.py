@@ -113,6 +113,9 @@ class StreamSettings(Rules):
     )
     align: Align | None = Field(None, description="Score a key's sensors as one vector for each interval.")
     active_when: ActiveWhen | None = Field(None, description="At other times, learning and alerts pause.")
+    metric_types: dict[Name, Literal["counter", "gauge"]] = Field(
+        {}, max_length=1_000, description="For remote write, by a pattern for the metric's name. The longest applies."
+    )
 
     @property
     def step(self) -> timedelta | None:

@@ -113,11 +113,11 @@ class Site:
         return [json.loads(body) for at, _, body in self.posts if at == path and body]
 
 
-def alertmanager(folder, webhook_url):
+def alertmanager(folder, webhook_url, **route):
     """Returns the program, not yet started, and its URL."""
     address = f"127.0.0.1:{free_port()}"
     config = {
-        "route": {"receiver": "test", "group_by": ["incident"], "group_wait": "0s", "group_interval": "1s"},
+        "route": route | {"receiver": "test"},
         "receivers": [{"name": "test", "webhook_configs": [{"url": webhook_url}]}],
     }
     (folder / "alertmanager.yml").write_text(json.dumps(config))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from streamdetect.errors import InputError
 from streamdetect.integrations import remote_write
+from streamdetect.integrations.metric_types import MetricTypes
 from streamdetect.integrations.selectors import as_rate, labels_of, selector
 from streamdetect.integrations.series import SeriesTable
 from tests.integrations.prompb import COUNTER, GAUGE, STALE, WriteRequest, body, compressed, labelled, sample
@@ -21,7 +22,8 @@ LABELS = st.dictionaries(st.text(min_size=1, max_size=6), st.text(min_size=1, ma
 
 def convert(table, timeseries, metadata=(), now=NOW):
     request = remote_write.read(body(timeseries, metadata))
-    table.learn_gauges(request.gauges)
+    if table.types.learn(request.gauges, request.counters):
+        table.rename()
     conversion = table.convert(request, now)
     table.keep(conversion)
     return conversion
@@ -35,7 +37,7 @@ def records(conversion):
 
 @pytest.fixture
 def table():
-    return SeriesTable((), ())
+    return SeriesTable(MetricTypes())
 
 
 @given(st.lists(st.tuples(LABELS, st.lists(st.tuples(st.integers(-(2**63), 2**63 - 1), st.floats()), max_size=3))))
@@ -100,7 +102,7 @@ def test_a_key_gives_back_its_labels(labels, name):
 def test_label_order_and_empty_labels_make_no_new_series(table):
     conversion = convert(table, [sample("t", 1, 1, a="1", b="2"), sample("t", 2, 2, b="2", c="", a="1")])
     assert conversion.batch.texts["series"].labels == ['t{a="1",b="2"}']
-    assert len(table.states) == 1
+    assert len(table) == 1
 
 
 def test_a_counter_becomes_its_rate_and_a_reset_is_no_dip(table):
@@ -160,21 +162,28 @@ def test_an_invalid_sample_harms_no_other(table):
     assert "a day ahead" in conversion.fault
 
 
-@given(st.lists(st.tuples(st.integers(1, 30), st.integers(0, 30), st.booleans()), min_size=1, max_size=20))
+@given(st.lists(st.tuples(st.integers(1, 60), st.integers(0, 60), st.booleans(), st.booleans()), max_size=30))
 def test_regrouping_repeats_and_restarts_change_nothing(steps):
-    samples = [
-        sample(name, time, STALE if time == 20 else time**2 % 500, job=job)
-        for time in range(40)
-        for name in ("level", "hits_total")
-        for job in "ab"
-    ]
-    expected = records(convert(SeriesTable((), ()), samples))
-    table, saved, found, end = SeriesTable((), ()), [], [], 0
-    for forward, back, restart in [*steps, (len(samples), 0, False)]:
+    shapes = {
+        "level": lambda time: time**2 % 500,
+        "hits_total": lambda time: time**2 % 500,
+        "idle_total": lambda time: 100 if time < 30 else 3,
+        "wobbly_total": lambda time: 100 + time**2 % 7,
+    }
+    times = [1, 0, *range(4, 12), *range(14, 60), 13, 2, 12, 3]
+    samples = [sample(name, t, STALE if t == 20 else shape(t)) for t in times for name, shape in shapes.items()]
+    expected = records(convert(SeriesTable(MetricTypes()), samples))
+    assert {key for key, _, _ in expected} >= {"level", "rate(hits_total)", "idle_total", "wobbly_total"}
+    table, saved, journal, found, end = SeriesTable(MetricTypes()), None, [], [], 0
+    for forward, back, save, restart in [*steps, (len(samples), 0, False, False)]:
+        if save:
+            table.prune(100)
+            saved, journal = table.save(), []
         if restart:
-            table = SeriesTable(saved, ())
+            table = SeriesTable(MetricTypes(), saved)
+            table.replay(journal)
         conversion = convert(table, samples[max(end - back, 0) : end + forward])
-        saved.append(conversion.states.tobytes())
+        journal.append(conversion.taken.tobytes())
         found += records(conversion)
         end += forward
     assert found == expected
@@ -185,3 +194,143 @@ def test_series_that_are_long_gone_are_forgotten(table):
     convert(table, [sample("new", 1, 1)], now=NOW + 90_000)
     table.prune(100)
     assert records(convert(table, [sample("old", 1, 1), sample("new", 1, 1)])) == [("old", 1, 1)]
+
+
+def scraped(table, values, name="x_total"):
+    """Each key's values, given samples ten seconds apart; None stands for a scrape that is missing."""
+    samples = [sample(name, 10 * step, value) for step, value in enumerate(values) if value is not None]
+    conversion, by_key = convert(table, samples), {}
+    for key, _, value in records(conversion):
+        by_key.setdefault(key, []).append(value)
+    return by_key, conversion.ended
+
+
+def counter(lives, seed, rate=50, at_start=0):
+    """A process that lives for each number of scrapes in turn, and starts at any time between two of them."""
+    random = np.random.default_rng(seed)
+    shares = [np.r_[random.random(), np.ones(life - 1)] for life in lives]
+    return np.concatenate([at_start * random.uniform(0.8, 1) + random.poisson(rate * s).cumsum() for s in shares])
+
+
+COUNTERS = {
+    "restarts": lambda seed: counter([100, 60, 200], seed),
+    "rare events": lambda seed: counter([100] * 5, seed, rate=0.3),
+    "a crash loop from the start": lambda seed: counter([2, 3, 4, 2] * 100, seed),
+    "a restart at every scrape": lambda seed: counter([30, *[1] * 500], seed),
+    "a crash loop that counts much at each start": lambda seed: counter([2_000, *[2] * 100], seed, at_start=2_000),
+    "the same, seen by its failed scrapes": lambda seed: [
+        value for life in counter([3] * 99, seed, at_start=2_000).reshape(-1, 3) for value in (*life, None)
+    ],
+    "a rare step back": lambda seed: counter([2_000], seed) - 200 * (np.arange(2_000) % 100 == 99),
+}
+
+
+@pytest.mark.parametrize("shape", COUNTERS)
+def test_a_counter_stays_one(shape):
+    for seed in range(10):
+        by_key, ended = scraped(SeriesTable(MetricTypes()), COUNTERS[shape](seed))
+        assert "rate(x_total)" not in ended
+        assert len(set(by_key.get("x_total", []))) <= 1
+
+
+@pytest.mark.parametrize("after", [[0] * 9, [3, 6, 9, 12, 12, 12], [None, 3, 3, 3, 3], [STALE, 3, 3, 3, 3], [101] * 9])
+def test_an_idle_counter_stays_one_when_it_restarts_or_counts(table, after):
+    by_key, ended = scraped(table, [100] * 30 + after)
+    assert (by_key["x_total"], ended) == ([100] * 30, ["x_total"])
+    assert len(by_key["rate(x_total)"]) == 29 + sum(value is not None and value >= 0 for value in after)
+
+
+def test_a_counter_that_stays_at_zero_has_one_key(table):
+    assert scraped(table, [0] * 30) == ({"rate(x_total)": [0] * 29}, [])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [100] * 50 + [3] * 5,
+        [100] * 50 + [3, 4, 2, 3, 4],
+        [100] * 50 + [3] + [100] * 5,
+        [100, 100, 101, 100, 100, 100, 100, 3],
+        [100, 102, 99, 101, 98, 100, 3],
+        list(range(100, 0, -1)),
+        [0, -1, 1, -2, 0],
+    ],
+)
+def test_a_gauge_is_known_by_its_values_and_keeps_them_all(table, values):
+    by_key, ended = scraped(table, values)
+    assert by_key["x_total"] == values
+    assert ended == ["rate(x_total)"] * ("rate(x_total)" in by_key)
+
+
+@pytest.mark.parametrize(("mean", "ramp"), [(100, 0), (100, 50), (10, 0), (3, 0)])
+def test_a_noisy_gauge_is_found_out(mean, ramp):
+    for seed in range(10):
+        values = [*np.linspace(0, mean, ramp), *np.random.default_rng(seed).poisson(mean, 300)]
+        assert scraped(SeriesTable(MetricTypes()), values)[0]["x_total"][-200:] == values[-200:]
+
+
+@pytest.mark.parametrize(("type", "family", "name"), [(COUNTER, "x_total", "x_total"), (5, "x", "x_sum")])
+def test_what_metadata_calls_a_counter_is_one_whatever_its_values(table, type, family, name):
+    convert(table, [], [{"type": type, "metric_family_name": family}])
+    assert list(scraped(table, [100] * 20 + [3] * 9, name)[0]) == [f"rate({name})"]
+
+
+def test_the_setting_overrides_names_and_metadata_both_ways_and_the_longest_pattern_applies(table):
+    convert(table, [], [{"type": GAUGE, "metric_family_name": "net_drop_count"}])
+    table.types.override({"net_*": "counter", "net_links_total": "gauge"})
+    names = ["net_bytes", "net_drop_count", "net_links_total", "other"]
+    conversion = convert(table, [sample(name, time, time) for name in names for time in (1, 2)])
+    keys = {"rate(net_bytes)", "rate(net_drop_count)", "net_links_total", "other"}
+    assert {key for key, _, _ in records(conversion)} == keys
+
+
+def test_a_restart_ends_again_the_key_that_a_crash_may_have_left(table):
+    conversion = convert(table, [sample("x_total", time, value) for time, value in enumerate([9, 10, 9, 8])])
+    restarted = SeriesTable(MetricTypes())
+    restarted.replay([conversion.taken.tobytes()])
+    assert [convert(restarted, [sample("x_total", time, 9)]).ended for time in (4, 5)] == [["rate(x_total)"], []]
+
+
+@given(st.permutations(range(19)), st.integers(1, 18))
+def test_a_counter_in_any_order_gives_its_true_rate_and_stays_a_counter(order, repeated):
+    samples = [sample("x_total", 10 * step, 1_000 + 30 * step) for step in order]
+    conversion = convert(SeriesTable(MetricTypes()), samples + samples[:repeated])
+    assert sorted(records(conversion)) == [("rate(x_total)", 10 * step, 3) for step in range(1, 19)]
+    assert conversion.counts["repeated"] == repeated
+
+
+def test_a_late_sample_is_a_reset_only_if_the_counter_was_reset_just_before_it(table):
+    totals = {0: 500, 10: 530, 50: 70, 40: 40, 20: 560, 30: 10, 60: 100}
+    conversion = convert(table, [sample("x_total", time, total) for time, total in totals.items()])
+    rates = {time: rate for _, time, rate in records(conversion)}
+    assert rates == {10: 3, 50: None, 40: None, 20: 3, 30: None, 60: 3}
+
+
+@given(st.randoms(use_true_random=False))
+def test_batches_that_are_held_back_for_long_are_stored_once(random):
+    times = [15 * step + random.uniform(0, 0.05) for step in range(400)]
+    batches = [[sample("level", time, 1) for time in times[begin : begin + 2]] for begin in range(0, 400, 2)]
+    held = [batches.pop(index) for index in (150, 60, 13, 12, 11, 10)]
+    random.shuffle(held)
+    samples = [each for batch in batches + held for each in batch]
+    counts = convert(SeriesTable(MetricTypes()), samples + samples).counts
+    assert (counts["stored"], counts["repeated"] + counts["too_late"]) == (400, 400)
+
+
+@given(st.lists(st.integers(0, 150), max_size=300))
+def test_no_time_is_stored_twice(times):
+    found = records(convert(SeriesTable(MetricTypes()), [sample("level", time, time) for time in times]))
+    assert len(set(found)) == len(found) >= min(len(set(times)), 19)
+
+
+def test_a_sample_among_forgotten_ones_is_too_late_unless_it_is_one_of_them(table):
+    convert(table, [sample("level", 10 * step, 1) for step in range(500)])
+    counts = convert(table, [sample("level", time, 1) for time in (100, 110, 115)]).counts
+    assert (counts["stored"], counts["repeated"], counts["too_late"]) == (0, 2, 1)
+
+
+def test_a_late_sample_does_not_bring_back_a_series_that_has_ended(table):
+    convert(table, [sample("up", 1, 1), sample("up", 3, STALE)])
+    conversion = convert(table, [sample("up", 2, 1)])
+    assert (records(conversion), conversion.ended) == ([("up", 2, 1)], ["up"])
+    assert convert(table, [sample("up", 5, 1), sample("up", 4, STALE)]).ended == []

@@ -1,8 +1,10 @@
-"""Incidents as the alerts of Alertmanager's API v2."""
+"""Alertmanager's API v2: incidents as its alerts, and for how long they must fire before it tells anyone."""
 
+import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from streamdetect.integrations.gate import Notice
 from streamdetect.integrations.links import incident_url
@@ -10,26 +12,55 @@ from streamdetect.integrations.selectors import labels_of
 from streamdetect.records.export import iso_time
 from streamdetect.settings.integrations import AlertmanagerSettings
 
-PATH = "/api/v2/alerts"
+ALERTS_PATH, STATUS_PATH = "/api/v2/alerts", "/api/v2/status"
 
 _MISSED_RESENDS = 10  # before Alertmanager ends an alert itself, so that a restart of ours resolves nothing
 _CLOCK_SKEW = 5.0  # Alertmanager ignores an earlier end that is still in its future
-# Alertmanager tells no one of an alert that ends within its group_wait, which is 30 s by default.
-_LINGER = 45.0
+
+_DEFAULT_WAITS = {"group_wait": 30.0, "group_interval": 300.0}
+# The slowest route may be a daily digest that our alerts never take, and it must not keep them firing for a day.
+_LONGEST_WAIT = 3_600.0
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800, "y": 31_536_000}
+
+
+class Status(NamedTuple):
+    """What an Alertmanager says of itself. The defaults stand in for one that says nothing."""
+
+    started: float = 0.0
+    wait: float = max(_DEFAULT_WAITS.values())  # the longest that an alert may wait for its group's next notification
+
+    @property
+    def hold(self) -> float:
+        """For how long an alert must fire to be sure of a notification, even if Alertmanager's timer is a bit late."""
+        return 1.05 * self.wait + 2
+
+
+def read_status(body: bytes) -> Status | None:
+    """None if the body is not an Alertmanager's status."""
+    try:
+        status = json.loads(body)
+        started, config = datetime.fromisoformat(status["uptime"]).timestamp(), status["config"]["original"]
+        # Alertmanager writes its configuration anew, with two spaces a level, so this needs no YAML parser.
+        [route] = re.findall(r"^route:\n((?: .*\n)+)", config, re.MULTILINE)
+    except (ValueError, LookupError, TypeError):
+        return None
+    waits = [_seconds(text) for text in re.findall(r"^[ -]+group_(?:wait|interval): (\w+)$", route, re.MULTILINE)]
+    defaults = [wait for name, wait in _DEFAULT_WAITS.items() if not re.search(f"^  {name}:", route, re.MULTILINE)]
+    return Status(started, min(max(waits + defaults, default=0.0), _LONGEST_WAIT))
 
 
 def alerts(
-    notices: Sequence[Notice], settings: AlertmanagerSettings, public_url: str, now: float
+    notices: Sequence[Notice], settings: AlertmanagerSettings, public_url: str, hold: float, now: float
 ) -> list[dict[str, Any]]:
-    """The latest state of each incident. One that is over before it could be sent still fires for a while."""
-    unheard = {notice.alert["incident"] for notice in notices if notice.alert["id"] == notice.first["id"]}
+    """An alert for each notice. One that is on hold fires even if its incident is over."""
+    lease = _MISSED_RESENDS * settings.resend.total_seconds()
     found = []
-    for name, notice in {notice.alert["incident"]: notice for notice in notices}.items():
+    for notice in notices:
         alert = notice.alert
-        if alert["state"] != "resolved":
-            ends = now + _MISSED_RESENDS * settings.resend.total_seconds()
+        if notice.held:
+            ends = now + max(lease, hold + _CLOCK_SKEW)  # so that it notifies even if we stop now
         else:
-            ends = now + _LINGER if name in unheard else now - _CLOCK_SKEW
+            ends = now - _CLOCK_SKEW if alert["state"] == "resolved" else now + lease
         annotations = {
             "summary": " ".join(filter(None, (alert["stream"], alert["key"]))) + f": {notice.first['message']}",
             "description": alert["message"],
@@ -47,6 +78,10 @@ def alerts(
             }
         )
     return found
+
+
+def _seconds(duration: str) -> float:
+    return sum(int(number) * _SECONDS[unit] for number, unit in re.findall(r"(\d+)(ms|[smhdwy])", duration))
 
 
 def _labels(notice: Notice) -> dict[str, str]:

@@ -8,7 +8,7 @@ import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any, Generic, TypeVar
 
 import httpx
@@ -30,7 +30,9 @@ _PAGES_A_MESSAGE = 50_000
 _ALERTS_A_REQUEST = 500
 _TIMEOUT = 10.0
 _LONGEST_REPLY = 65_536
+_LONGEST_STATUS = 2**24  # it holds Alertmanager's whole configuration
 _LONGEST_RETRY_AFTER = 300
+_BETWEEN_REVIEWS = 1.0  # seconds, so that a storm's holds end several at a time
 # These blame the message, and retrying it for ever would hold back every later one. Any other failure is waited out.
 _REFUSALS = (400, 413, 422)
 _PATIENCE_WITH_REFUSALS = 600.0
@@ -39,6 +41,8 @@ logger = logging.getLogger(__name__)
 
 
 class Receiver(ABC, Generic[S]):
+    _holds = False  # whether its incidents begin on hold
+
     def __init__(self, name: str, settings: S, database: Database, public_url: str) -> None:
         self.name, self.settings = name, settings
         self.cursor = 0
@@ -52,7 +56,7 @@ class Receiver(ABC, Generic[S]):
         self._client = httpx.AsyncClient(
             headers={"Content-Type": "application/json", "User-Agent": "streamdetect"}, timeout=None
         )
-        self._gate = Gate(settings, {})
+        self._gate = Gate(settings, {}, holds=self._holds)
         self._wake_at = math.inf
         self._missed_pages = True  # some may be gone, with a deleted stream or past the limit, resolutions among them
         self._note_health(None)
@@ -69,7 +73,7 @@ class Receiver(ABC, Generic[S]):
                 try:
                     self.cursor = pages.cursors(self._database)[self.name]
                     self._gate = await asyncio.to_thread(
-                        lambda: Gate(self.settings, pages.reminders(self._database, self.name))
+                        lambda: Gate(self.settings, pages.reminders(self._database, self.name), holds=self._holds)
                     )
                     while True:
                         await self._round()
@@ -139,13 +143,8 @@ class Receiver(ABC, Generic[S]):
     async def _try(self, body: bytes, headers: dict[str, str]) -> tuple[int, str | None, int]:
         """The status, what went wrong, and the seconds to wait. An error's own text may quote the URL."""
         try:
-            async with (
-                asyncio.timeout(_TIMEOUT),
-                self._client.stream("POST", self._url, content=body, headers=self._headers | headers) as reply,
-            ):
-                async for _ in reply.aiter_raw():  # so that the connection can be used again
-                    if reply.num_bytes_downloaded > _LONGEST_REPLY:
-                        break
+            request = self._client.build_request("POST", self._url, content=body, headers=self._headers | headers)
+            reply, _ = await self._exchange(request, _LONGEST_REPLY)
         except TimeoutError:
             return 0, f"no answer within {_TIMEOUT:g} s", 0
         except httpx.HTTPError as error:
@@ -154,6 +153,16 @@ class Receiver(ABC, Generic[S]):
         wait = reply.headers.get("retry-after", "")[:9]
         problem = None if reply.is_success else f"it answered {reply.status_code}"
         return reply.status_code, problem, int(wait) if wait.isdecimal() else 0
+
+    async def _exchange(self, request: httpx.Request, limit: int) -> tuple[httpx.Response, bytes]:
+        """The reply, and its body up to about `limit` bytes. Reading that lets the connection be used again."""
+        body = bytearray()
+        async with asyncio.timeout(_TIMEOUT), aclosing(await self._client.send(request, stream=True)) as reply:
+            async for chunk in reply.aiter_raw():
+                body += chunk
+                if len(body) > limit:
+                    break
+        return reply, bytes(body)
 
     def _note_health(self, error: str | None) -> None:
         if error and error != self.error:
@@ -200,11 +209,19 @@ class Webhook(Receiver[WebhookSettings]):
 
 
 class Alertmanager(Receiver[AlertmanagerSettings]):
+    _holds = True
+
     def __init__(self, name: str, settings: AlertmanagerSettings, database: Database, public_url: str) -> None:
         super().__init__(name, settings, database, public_url)
-        base = self._url.path.rstrip("/").removesuffix(alertmanager.PATH)
-        self._url = self._url.copy_with(path=base + alertmanager.PATH)
-        self._wake_at = 0.0
+        base = self._url.path.rstrip("/").removesuffix(alertmanager.ALERTS_PATH)
+        self._url = self._url.copy_with(path=base + alertmanager.ALERTS_PATH)
+        self._status_url = self._url.copy_with(path=base + alertmanager.STATUS_PATH)
+        self._status = alertmanager.Status()
+        self._resend_at = self._review_at = self._reviewed = 0.0
+
+    @property
+    def _hold(self) -> float:
+        return self.settings.min_firing.total_seconds() if self.settings.min_firing else self._status.hold
 
     def enrol(self) -> None:
         """Alertmanager shows what is wrong now, so a new one also gets the incidents that are open."""
@@ -214,18 +231,43 @@ class Alertmanager(Receiver[AlertmanagerSettings]):
         super().enrol()
 
     async def _deliver(self, notices: list[Notice]) -> None:
-        if time.time() >= self._wake_at:
-            self._wake_at = time.time() + self.settings.resend.total_seconds()
+        now = time.time()
+        resend = now >= self._resend_at
+        if resend or now >= self._review_at:
+            notices = notices + await self._review_holds()
+        if resend:
+            self._resend_at = now + self.settings.resend.total_seconds()
             notices = notices + self._gate.announced()
-        by_incident: dict[str, list[Notice]] = {}
-        for notice in notices:
-            by_incident.setdefault(notice.alert["incident"], []).append(notice)
-        stories = list(by_incident.values())
-        for begin in range(0, len(stories), _ALERTS_A_REQUEST):
-            await self._send([notice for story in stories[begin : begin + _ALERTS_A_REQUEST] for notice in story])
+        latest = {notice.alert["incident"]: notice for notice in notices}
+        unsent = list(latest.values())
+        for begin in range(0, len(unsent), _ALERTS_A_REQUEST):
+            await self._send(unsent[begin : begin + _ALERTS_A_REQUEST])
+        self._gate.mark_sent(latest, time.time())
+        self._review_at = max(self._gate.held_since + self._hold, self._reviewed + _BETWEEN_REVIEWS)
+        self._wake_at = min(self._resend_at, self._review_at)
+
+    async def _review_holds(self) -> list[Notice]:
+        """End the holds of the incidents that Alertmanager has had for long enough, without a restart."""
+        self._reviewed = time.time()
+        if not await self._read_status() and self._gate.held_since + self._hold <= self._reviewed:
+            # It serves no status, or it is down and may have told no one. In that case this waits until it is back.
+            await self._send([])
+            await self._read_status()
+        return self._gate.end_holds(self._reviewed - self._hold, self._status.started)
+
+    async def _read_status(self) -> bool:
+        headers = self._headers | {"Accept-Encoding": "identity"}
+        with suppress(TimeoutError, httpx.HTTPError):
+            request = self._client.build_request("GET", self._status_url, headers=headers)
+            _, body = await self._exchange(request, _LONGEST_STATUS)
+            if status := alertmanager.read_status(body):
+                self._status = status
+                return True
+        return False
 
     async def _send(self, notices: list[Notice]) -> None:
         def request() -> tuple[bytes, dict[str, str]]:
-            return msgspec.json.encode(alertmanager.alerts(notices, self.settings, self._public_url, time.time())), {}
+            alerts = alertmanager.alerts(notices, self.settings, self._public_url, self._hold, time.time())
+            return msgspec.json.encode(alerts), {}
 
         await self._post(request)

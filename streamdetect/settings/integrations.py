@@ -64,6 +64,9 @@ class WebhookSettings(ReceiverSettings):
 class AlertmanagerSettings(ReceiverSettings):
     labels: dict[LabelName, Name] = Field({}, description="Added to every alert.")
     resend: Duration = Field(timedelta(seconds=30), description="How often open incidents are sent again.")
+    min_firing: Duration | None = Field(
+        None, description="The least time for which an incident fires. By default, what Alertmanager's routes need."
+    )
 
 
 def receiver_names(kind: str, receivers: Sequence[ReceiverSettings]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from streamdetect.errors import InputError
+from streamdetect.integrations.topic_filters import Filter
 from streamdetect.records import json_records
 from streamdetect.records.batch import Batch
 from streamdetect.records.columns import quoted
@@ -16,6 +17,7 @@ KEY, TIME = "key", "time"
 
 _NUMBER = re.compile(rb'\s*("?)([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|true|false)\1\s*', re.IGNORECASE)
 _LONGEST_NUMBER = 100
+_LARGEST_PAYLOAD = 2**20
 _TRUTHS = {b"true": 1.0, b"false": 0.0}
 
 
@@ -30,14 +32,15 @@ class Topics:
     def __init__(self, subscriptions: Sequence[Subscription]) -> None:
         self._patterns = [(_pattern(subscription.topic), subscription) for subscription in subscriptions]
 
-    def read(self, topic: str, payload: bytes, arrived: float) -> Reading:
+    def read(self, topic: str, payload: bytes, arrived: float) -> Reading | None:
+        """By the first subscription that matches; None if none does."""
         for pattern, subscription in self._patterns:
             if match := pattern.fullmatch(topic):
                 matched = match.groups("")
                 key = _filled(subscription.key, matched) if subscription.key else "/".join(matched)
                 records = _records(payload, _filled(subscription.field, matched))
                 return Reading(_filled(subscription.stream, matched), key or None, records, arrived)
-        raise InputError("no subscription matches the topic")
+        return None
 
 
 def decode(readings: Sequence[Reading], decoder: Decoder) -> tuple[Batch, Decoder]:
@@ -64,8 +67,8 @@ def decode(readings: Sequence[Reading], decoder: Decoder) -> tuple[Batch, Decode
 
 
 def _pattern(topic: str) -> re.Pattern[str]:
-    topic = re.sub(r"^\$share/[^/]+/", "", topic)
-    pattern = "/".join({"+": "([^/]*)", "#": "(.*)"}.get(level) or re.escape(level) for level in topic.split("/"))
+    levels = Filter.read(topic).levels
+    pattern = "/".join({"+": "([^/]*)", "#": "(.*)"}.get(level) or re.escape(level) for level in levels)
     return re.compile(pattern.replace("/(.*)", "(?:/(.*))?"), re.DOTALL)  # a/# matches a itself too
 
 
@@ -74,6 +77,8 @@ def _filled(template: str, matched: Sequence[str]) -> str:
 
 
 def _records(payload: bytes, field: str) -> list[dict[str, Any]]:
+    if len(payload) > _LARGEST_PAYLOAD:
+        raise InputError(f"the payload is over the limit of {_LARGEST_PAYLOAD:,} bytes")
     if len(payload) <= _LONGEST_NUMBER and (number := _NUMBER.fullmatch(payload)):
         text = number[2].lower()
         return [{field: _TRUTHS[text] if text in _TRUTHS else float(text)}]

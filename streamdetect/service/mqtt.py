@@ -18,6 +18,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from streamdetect.errors import InputError
 from streamdetect.integrations.mqtt import Reading, Topics, decode
+from streamdetect.integrations.mqtt_session import Session
 from streamdetect.service import metrics
 from streamdetect.service.retries import backoff
 from streamdetect.service.service import Service
@@ -25,10 +26,11 @@ from streamdetect.settings.integrations import MqttSettings
 from streamdetect.store import catalogue
 
 _MOST_WAITING = 1_000  # messages; beyond that we stop reading, and they wait in the broker
-_LARGEST_PAYLOAD = 2**20
+_FILTERS_A_PACKET = 8  # since a broker may limit a packet's size or its filters
 _LEAST_RECEIPTS = 128
 _SECONDS_BETWEEN_WARNINGS = 10.0
 _CLIENT_NOTE, _RECEIPTS_NOTE = "mqtt client", "mqtt receipts"
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +51,7 @@ class Subscriber:
     def __init__(self, service: Service, settings: MqttSettings) -> None:
         self.error: str | None = "not connected yet"
         self.last_refusal: str | None = None
-        self.counts = Counter(dict.fromkeys(("stored", "repeated", "retained", "refused"), 0))
+        self.counts = Counter(dict.fromkeys(("stored", "repeated", "retained", "unmatched", "refused"), 0))
         self._service, self._settings = service, settings
         self._topics = Topics(settings.subscriptions)
         self._loop = asyncio.get_running_loop()
@@ -59,6 +61,13 @@ class Subscriber:
         self._stopping = False
         self._warned_at = 0.0
         self.client_id = settings.client_id or self._own_client_id()
+        self._url = urlsplit(settings.url.get_secret_value())
+        self._address = self._url.hostname or "", self._url.port or _PORTS[self._url.scheme]
+        self._session_topic = "mqtt session {} at {}:{}".format(self.client_id, *self._address)
+        self._session_note = catalogue.note(service.database, "", self._session_topic)
+        self._session = Session([subscription.topic for subscription in settings.subscriptions], self._session_note)
+        self._last_request: int | None = None  # the packet id of the one that puts the session in order
+        self._last_message: tuple[str, bytes] | None = None
         self._client = self._new_client()
 
     async def run(self) -> None:
@@ -82,18 +91,33 @@ class Subscriber:
     async def _store(self, deliveries: list[_Delivery]) -> None:
         by_stream: dict[str, list[tuple[_Delivery, Reading]]] = defaultdict(list)
         for delivery in deliveries:
-            message = delivery.message
             try:
-                if message.retain:  # an old value, which the broker sends at every subscription
-                    self._count("retained")
-                elif len(message.payload) > _LARGEST_PAYLOAD:
-                    raise InputError(f"the payload is over the limit of {_LARGEST_PAYLOAD:,} bytes")
-                else:
-                    reading = self._topics.read(message.topic, bytes(message.payload), delivery.arrived)
+                if reading := self._read(delivery):
                     by_stream[reading.stream].append((delivery, reading))
             except ValueError as error:
                 self._refuse(delivery, error)
         await asyncio.gather(*(self._store_new(*item) for item in by_stream.items()))
+
+    def _read(self, delivery: _Delivery) -> Reading | None:
+        if delivery.message.retain:  # an old value, which the broker sends at every subscription
+            self._count("retained")
+            return None
+        topic, payload = delivery.message.topic, bytes(delivery.message.payload)
+        reading = self._topics.read(topic, payload, delivery.arrived)
+        if reading is None:
+            self._count("unmatched")
+        # The same message twice may be two readings, so both are stored. It may also be a forgotten filter's copy.
+        if reading is None or (topic, payload) == self._last_message:
+            self._unsubscribe(self._session.suspects(topic))
+        self._last_message = topic, payload
+        return reading
+
+    def _unsubscribe(self, filters: list[str]) -> int | None:
+        """Returns the packet id of the last request, if there was one."""
+        request = None
+        for begin in range(0, len(filters), _FILTERS_A_PACKET):
+            _, request = self._client.unsubscribe(filters[begin : begin + _FILTERS_A_PACKET])
+        return request
 
     async def _store_new(self, stream: str, items: list[tuple[_Delivery, Reading]]) -> None:
         """Leave out the messages that were stored, but whose acknowledgement did not reach the broker."""
@@ -158,7 +182,7 @@ class Subscriber:
         return name.decode()
 
     def _new_client(self) -> Client:
-        settings, url = self._settings, urlsplit(self._settings.url.get_secret_value())
+        settings, url = self._settings, self._url
         client = Client(CallbackAPIVersion.VERSION2, self.client_id, clean_session=False, manual_ack=True)
         if username := settings.username or unquote(url.username or ""):
             password = settings.password.get_secret_value() if settings.password else unquote(url.password or "")
@@ -169,10 +193,11 @@ class Subscriber:
             except OSError as error:
                 raise InputError(f"mqtt.ca_certificate cannot be used: {error}") from None
         client.on_connect, client.on_subscribe, client.on_message = self._connected, self._subscribed, self._received
+        client.on_unsubscribe = self._unsubscribed
         client.on_connect_fail = lambda *_: self._report("cannot connect to the broker")
         client.on_disconnect = lambda *_: self._report(self.error or "the connection was lost")
         client.reconnect_delay_set(1, 10)
-        client.connect_async(url.hostname or "", url.port or (8883 if url.scheme == "mqtts" else 1883), keepalive=30)
+        client.connect_async(*self._address, keepalive=30)
         return client
 
     # The rest runs on the client's own thread.
@@ -182,12 +207,42 @@ class Subscriber:
             self._report(f"the broker refused the connection: {reason}")
         else:
             self._connection += 1
-            client.subscribe([(subscription.topic, 1) for subscription in self._settings.subscriptions])
+            self._session.begin(flags.session_present)
+            self._save_session()
+            self._subscribe()
+
+    def _save_session(self) -> None:
+        if (note := self._session.note) != self._session_note:
+            try:
+                self._service.database.commit(catalogue.set_note("", self._session_topic, note))
+                self._session_note = note
+            except Exception:  # it would end the client's thread; the next connection tries again
+                logger.exception("the MQTT subscriptions could not be noted")
+
+    def _subscribe(self) -> None:
+        if overlapping := self._session.overlapping:
+            logger.warning(
+                "MQTT subscriptions overlap, so a message may be stored twice", extra={"topics": overlapping}
+            )
+        self._client.subscribe([(topic, 1) for topic in self._session.wanted])
 
     def _subscribed(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any) -> None:
-        topics = zip(self._settings.subscriptions, reasons, strict=False)
-        refused = [subscription.topic for subscription, reason in topics if reason.is_failure]
-        self._report(f"the broker refused the subscription to {refused[0]}" if refused else None)
+        refused = [topic for topic, reason in zip(self._session.wanted, reasons, strict=False) if reason.is_failure]
+        if self._session.narrow(refused):
+            self._subscribe()
+            return
+        # Only now, so that no message falls between the old filters and the new.
+        last_request = self._unsubscribe(self._session.unwanted())
+        self._last_request = None if refused else last_request
+        if refused:
+            self._report(f"the broker refused the subscription to {refused[0]}")
+        elif last_request is None:
+            self._report(None)
+
+    def _unsubscribed(self, client: Client, _: Any, mid: int, reasons: list[ReasonCode], properties: Any) -> None:
+        if mid == self._last_request:
+            self._last_request = None
+            self._report(None)
 
     def _received(self, client: Client, _: Any, message: MQTTMessage) -> None:
         if not self._stopping:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 import cramjam
@@ -80,12 +81,14 @@ class RemoteWriter:
         if definition is None or definition.generation != self._generation:  # it may have been deleted meanwhile
             await asyncio.to_thread(self._load)
             self._generation = definition.generation if definition else None
-        if self._table.types.override(definition.settings.metric_types if definition else {}):
+        settings = self._service.stream_for_writing(self._name).engine.decoder.settings
+        if self._table.types.override(settings.metric_types):
             self._table.rename()
         conversion = await asyncio.to_thread(lambda: self._convert(remote_write.read(body)))
         if len(conversion.taken) or self._types_unsaved:
             writes, journal_bytes = await asyncio.to_thread(self._writes, conversion)
-            await self._service.post(self._name, b"", partial(_under_schema, conversion.batch), writes=writes)
+            read = partial(_under_schema, conversion.batch)
+            await self._service.post(self._name, b"", read, writes=writes, at_once=read)
             self._journal_bytes, self._types_unsaved, self._save_due = journal_bytes, False, False
         self._table.keep(conversion)
         if conversion.ended:
@@ -126,7 +129,7 @@ class RemoteWriter:
         set_note = partial(catalogue.set_note, self._name)
         if self._save_due:
             saved = bytes(cramjam.zstd.compress(self._table.save().tobytes(), 1))
-            writes = [set_note(_STATES_NOTE, saved), self._journal.replace(entry), self._old_journal.replace(b"")]
+            writes = [set_note(_STATES_NOTE, saved), self._journal.replace(entry), self._old_journal.clear]
         else:
             writes = [self._journal.append(entry)]
         if self._types_unsaved:
@@ -138,7 +141,7 @@ class RemoteWriter:
         return max(_SERIES_A_KEY * self._service.settings.max_keys, remote_write.MAX_SAMPLES)
 
 
-def _under_schema(batch: Batch, decoder: Decoder) -> tuple[Batch, Decoder]:
+def _under_schema(batch: Batch, decoder: Decoder) -> list[tuple[Batch, Decoder]]:
     """The batch, and a decoder whose schema has its fields."""
     settings = decoder.settings
     if settings.key_fields in ((), (KEY,)) and decoder.schema.time_field in ((), (TIME,)):
@@ -147,7 +150,6 @@ def _under_schema(batch: Batch, decoder: Decoder) -> tuple[Batch, Decoder]:
         schema = decoder.schema
         scored = VALUE in (settings.fields or schema.fields("number"))
         if scored and (settings.key_fields or schema.evident_key) == (KEY,):
-            batch.evident_key = schema.evident_key
-            return batch, decoder
+            return [(replace(batch, evident_key=schema.evident_key), decoder)]
     message = f"remote write needs a stream of its own, whose fields are {TIME}, {KEY} (the key) and {VALUE}"
     raise InputError(message, "unfit_stream", status=409)

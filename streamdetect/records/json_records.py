@@ -170,7 +170,13 @@ def _add_members(columns: Columns, prefix: str, objects: Sequence[Any], depth: i
 
 def add_column(columns: Columns, name: str, values: list[Any], depth: int, room: Room) -> None:
     """Add a column of Python values, and one more for each member of those that are nested."""
-    if not set(map(type, values)) <= _SCALARS:
+    types = set(map(type, values))
+    if types == {dict} or (types == {list} and max(map(len, values)) <= room.fields):  # the usual nesting, done quickly
+        if any(values):
+            objects = values if dict in types else list(map(dict, map(enumerate, values)))
+            _add_members(columns, name + ".", objects, depth + 1, room)
+        values = [None] * len(values)
+    elif not types <= _SCALARS:
         nested = [_members(value, room) for value in values]
         values = [_scalar(value) if inner is None else None for value, inner in zip(values, nested, strict=True)]
         if any(nested):

@@ -12,7 +12,8 @@ from streamdetect.records.decoder import Decoder
 from streamdetect.service.posts import Decoded, Read
 from streamdetect.settings import StreamSettings
 
-_KEPT_BYTES = 32 * 2**20  # of a request's records; more are not held, but read again when they are scored
+_FEW_BYTES, _MANY_BYTES = 2**15, 2**25
+_USUAL_GROWTH = 16  # from a body to its records
 _OBJECT_BYTES = 150  # about what a stray or a label takes
 _LEAST_REQUEST_STATE = 256 * 2**20  # a small memory budget should make keys take turns, not refuse ordinary requests
 
@@ -22,11 +23,13 @@ class RequestReader:
         self._most_state = max(model_memory, _LEAST_REQUEST_STATE)
         self._sizer: Pipeline | None = None
 
-    def decode(self, read: Read, decoder: Decoder, wants_scores: bool) -> Decoded:
+    def decode(self, read: Read, decoder: Decoder, wants_scores: bool, body_bytes: int) -> Decoded:
+        """Records that are far larger than their body are not kept, but read again when they are scored."""
+        room = max(_FEW_BYTES, min(_USUAL_GROWTH * body_bytes, _MANY_BYTES), body_bytes)
         settings = decoder.settings
         kept: list[tuple[Batch, Decoder]] | None = []
         labels = defaultdict[str, set[str]](set)  # by key field, once there are several slices
-        records = size = state_bytes = 0
+        records = state_bytes = 0
         previous: Batch | None = None
         following = decoder
         for batch, following in read(decoder):
@@ -40,12 +43,11 @@ class RequestReader:
                         labels[name].update(_labels(previous, name), _labels(batch, name))
                 keys = prod(len(labels.get(name) or _labels(batch, name)) + 1 for name in key)
                 state_bytes = self._state_bytes(settings, min(keys, records), len(batch.fields))
-            if previous:
-                size += _size(previous)
             if kept is not None:
-                kept = [*kept, (batch, following)] if size < _KEPT_BYTES else None
+                kept.append((batch, following))
+                kept = kept if (room := room - _size(batch)) >= 0 else None
             previous = batch
-        return Decoded(decoder, following, kept, records, state_bytes)
+        return Decoded(decoder, following, kept, records, state_bytes, body_bytes)
 
     def _state_bytes(self, settings: StreamSettings, keys: int, fields: int) -> int:
         sizer = self._sizer

@@ -141,9 +141,9 @@ class Engine:
             keeper.checkpoint()
             self._checkpointed_at = time.time()
 
-    def decode(self, read: Read, wants_scores: bool) -> Decoded:
+    def decode(self, read: Read, wants_scores: bool, body_bytes: int) -> Decoded:
         """This alone changes nothing, and may be called out of turn."""
-        return self._reader.decode(read, self.decoder, wants_scores)
+        return self._reader.decode(read, self.decoder, wants_scores, body_bytes)
 
     def ingest(self, posts: list[Post]) -> list[Reply]:
         """Store the requests with one last commit, or else nothing of them. A new stream is made in that commit."""
@@ -151,7 +151,7 @@ class Engine:
         for post in posts:
             decoded = post.decoded
             if decoded.decoder is not decoder:  # the settings or the schema have changed since it arrived
-                decoded = self._reader.decode(post.read, decoder, post.wants_scores)
+                decoded = self._reader.decode(post.read, decoder, post.wants_scores, decoded.body_bytes)
             readings.append(decoded)
             decoder = decoded.following
         return self._ingest(posts, readings)
@@ -161,7 +161,7 @@ class Engine:
         if self.stored:
             raise stream_exists(self.name)
         decoder = Decoder(settings)
-        unread = Decoded(decoder, decoder, None, 0, 0)
+        unread = Decoded(decoder, decoder, None, 0, 0, 0)
         return self._ingest([Post(read, unread, time.time(), backfill=True)], [unread])[0]
 
     def take_alerts(self, alerts: Sequence[Alert]) -> int:
@@ -178,7 +178,7 @@ class Engine:
 
     def score(self, read: Read, decoded: Decoded) -> bytes:
         if decoded.decoder is not self.decoder:
-            decoded = self.decode(read, wants_scores=True)
+            decoded = self.decode(read, True, decoded.body_bytes)
         return score_only(self.keeper.pipeline, (batch for batch, _ in slices(read, decoded)))
 
     def configure(self, settings: StreamSettings, consent: Consent) -> None:

@@ -32,6 +32,7 @@ class Decoded(NamedTuple):
     kept: list[tuple[Batch, Decoder]] | None  # None if they are too large, and must be read again
     records: int
     state_bytes: int  # at most this much of the models comes into memory for it
+    body_bytes: int
 
 
 @dataclass(slots=True)

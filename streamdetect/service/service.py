@@ -134,11 +134,11 @@ class Service:
                 room_checked = True
                 continue
             if decoded is None and at_once:
-                decoded, at_once = stream.engine.decode(at_once, scores), None
-                decoded = decoded if decoded.kept else None
+                decoded, at_once = stream.engine.decode(at_once, scores, len(body)), None
+                decoded = None if decoded.kept == [] else decoded
             if decoded:
                 break
-            decoded = await stream.decode(read, scores)
+            decoded = await stream.decode(read, scores, len(body))
         done = stream.post(Post(read, decoded, time.time(), backfill, scores, idempotency, writes))
         if idempotency:
             stream.pending[idempotency.key] = idempotency.digest, done

@@ -63,9 +63,10 @@ class Stream:
         ):
             raise overloaded("this stream's queue is full")
 
-    async def decode(self, read: Read, wants_scores: bool) -> Decoded:
+    async def decode(self, read: Read, wants_scores: bool, body_bytes: int) -> Decoded:
         async with self._decoding:
-            return await asyncio.get_running_loop().run_in_executor(self._pool, self.engine.decode, read, wants_scores)
+            decode = partial(self.engine.decode, read, wants_scores, body_bytes)
+            return await asyncio.get_running_loop().run_in_executor(self._pool, decode)
 
     def post(self, post: Post) -> asyncio.Future[Reply]:
         """Queue records. The future is done once they are on disk."""

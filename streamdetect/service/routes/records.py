@@ -97,7 +97,7 @@ async def score_records(stream: TheStream, request: Request) -> Response:
     stream.check_room()
     async with body_of(request) as body:
         read = partial(Decoder.slices, data=body, content_type=request.headers.get("content-type"))
-        decoded = await stream.decode(read, wants_scores=True)
+        decoded = await stream.decode(read, wants_scores=True, body_bytes=len(body))
         return json_response(await stream.run(partial(stream.engine.score, read, decoded)))
 
 

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.measure import compare, heading
-from tests.servers import Server
+from tests.servers import Server, wait_for
 
 _MOST_MEGABYTES = 1_500
 _LONGEST_WAIT = 250  # milliseconds
@@ -75,7 +75,13 @@ def _wide_read(server: Server) -> Send:
 
 def _deletion(server: Server) -> Send:
     _numbers(20_000_000)(server)()
-    return lambda: server.http.delete("/v1/streams/s")
+
+    def delete() -> httpx.Response:
+        response = server.http.delete("/v1/streams/s")
+        wait_for(lambda: (server.data_dir / "store.sqlite").stat().st_size < 2**24)
+        return response
+
+    return delete
 
 
 _CASES: dict[str, Callable[[], Callable[[Server], Send]]] = {
@@ -89,7 +95,7 @@ _CASES: dict[str, Callable[[], Callable[[Server], Send]]] = {
     "210 MB of JSON that is one record": lambda: _one_value,
     "20 million numbers in Arrow lists": lambda: _arrow_lists,
     "Reading 100,000 records of 500 fields": lambda: _wide_read,
-    "Deleting 20 million records": lambda: _deletion,
+    "Deleting 20 million records, until the space is free": lambda: _deletion,
 }
 
 

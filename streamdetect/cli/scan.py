@@ -39,6 +39,7 @@ def command(file: str, settings: "StreamSettings", output: str | None, as_json: 
         for batch, rows in with_progress(records):
             result = pipeline.process(batch)
             summary.add(batch, rows)
+            summary.advice.update(dict.fromkeys(result.advice))
             incidents += sum(alert["state"] == "open" for alert in result.alerts)
             scored += any((scores.score == scores.score).any() for scores in result.scores.values())
             if result.alerts:

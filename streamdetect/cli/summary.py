@@ -31,6 +31,7 @@ class Summary:
         self._present: Counter[str] = Counter()
         self._span: list[int] = []
         self._first_strays: list[str] = []
+        self.advice: dict[str, None] = {}  # the pipeline's warnings about the settings, each once
 
     def add(self, batch: Batch, rows: Ints) -> None:
         self._rows += len(batch)
@@ -66,6 +67,7 @@ class Summary:
         comma = ["numbers have a decimal comma"] if schema.decimal_mark == "," else []
         unshown = self._strays - len(self._first_strays)
         warnings = self._first_strays + [f"and {counted(unshown, 'value')} more that cannot be read"] * bool(unshown)
+        warnings += self.advice
         labelled = [*lines.items(), *(("note", note) for note in comma + notes), *(("warning", w) for w in warnings)]
         for label, text in labelled:
             if text:

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.samples import noise, opened, records, spiked
-from tests.servers import Server
+from tests.servers import Server, wait_for
 
 pytestmark = pytest.mark.xdist_group("browser")
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -88,6 +88,23 @@ def test_a_backtest_changes_nothing_until_it_is_applied(page, server, stream):
     page.get_by_role("button", name="Apply these settings").click()
     expect(page.locator("#notices")).to_contain_text("apply from now on")
     assert server.client.status(stream)["settings"]["sensitivity"] == 0.001
+
+
+def test_applying_a_rebuild_asks_before_it_loses_what_expired_records_taught(page, tmp_path):
+    with Server(tmp_path, checkpoint_interval="1ms") as server:
+        server.client.configure("s", {"retention": "1s"})
+        server.client.post("s", records(noise(300)))
+        wait_for(lambda: server.client.status("s")["kept_from"] == 300)
+        visit(page, server, stream="s")
+        page.get_by_label("robust_z").check()
+        page.get_by_role("button", name="Run the backtest").click()
+        page.get_by_role("button", name="Apply these settings").click()
+        expect(page.locator("#trial")).to_contain_text("so will a frozen model")
+        assert server.client.status("s")["generation"] == 1
+        page.get_by_role("button", name="Apply them anyway").click()
+        expect(page.locator("#notices")).to_contain_text("apply from now on")
+        assert server.client.status("s")["generation"] == 2
+        assert "409" in page.problems.pop()
 
 
 def test_a_dropped_file_becomes_a_stream_and_an_ambiguous_one_gets_a_question(page, server, stream):

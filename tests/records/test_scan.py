@@ -83,3 +83,9 @@ def test_alerts_are_printed_while_the_pipe_is_open(frame):
         rest = process.stdout.read()
     assert b'"row":801' in first + rest
     assert subprocess.run(arguments, input=gzip.compress(text), capture_output=True).stdout == first + rest
+
+
+def test_scan_warns_of_hosts_that_it_scores_as_one_series(frame):
+    frame.drop(columns="ts").assign(host=["a", "b"] * 450, y=1).to_csv("in.csv", index=False)
+    assert "different values of 'host'" in scan("in.csv").stderr
+    assert "warning" not in scan("in.csv", "--key-field", "host").stderr

@@ -4,7 +4,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
 
 from streamdetect import Pipeline
 from tests.samples import as_array, noise, opened

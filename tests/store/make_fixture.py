@@ -33,6 +33,12 @@ def fill(server):
     client.configure("judged", {"key_field": "host", "sensitivity": "high"})
     client.configure("buckets", {"interval": "1h", "detectors": [{"type": "auto"}, {"type": "mahalanobis"}]})
     client.post("buckets", generate("seasonal", 1_500).columns)
+    client.post(
+        "sparse",
+        [dict.fromkeys("abcdefghijklmnopqrstuvwxyz", 1), *records(noise(60), "a")],
+        backfill=True,
+        batch_size=20,
+    )
     client.configure("expired", {"retention": "1s"})
     client.post("expired", records(noise(300)), backfill=True)
     wait_for(lambda: client.status("expired")["kept_from"] == 300)

@@ -10,14 +10,14 @@ export function search(parameters) {
   return new URLSearchParams(pairs.filter(([, value]) => value !== null && value !== undefined && value !== "")).toString();
 }
 
-/** The reply's JSON. A refusal throws its message, with `status` and `field`. */
+/** The reply's JSON. A refusal throws its message, with `status`, `code` and `field`. */
 export async function call(method, path, { query = {}, json, ...options } = {}) {
   const body = json === undefined ? {} : { body: JSON.stringify(json) };
   const reply = await fetch(`v1/${path}?${search(query)}`, { method, ...body, ...options });
   if (reply.ok) return reply.status === 204 ? null : reply.json();
   const { error } = await reply.json().catch(() => ({ error: { message: `the service answered ${reply.status}` } }));
   if (reply.status === 401 && path !== "session") dispatchEvent(new Event("signedout"));
-  throw Object.assign(new Error(error.message), { status: reply.status, field: error.field });
+  throw Object.assign(new Error(error.message), { status: reply.status, code: error.code, field: error.field });
 }
 
 export const get = (path, query, signal) => call("GET", path, { query, signal });

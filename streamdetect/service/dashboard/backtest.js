@@ -9,6 +9,7 @@ import { href } from "./route.js";
 
 const WORDS = { low: 0.1, medium: 1, high: 10 };
 const DETECTORS = ["auto", "mahalanobis", "mixture", "changefinder", "robust_z", "lof"];
+const LOSS = "These settings rebuild the models, and some of the records have expired. What was learnt from those will be lost, and so will a frozen model.";
 const MOST_ROWS = 200;
 const MARGIN_RECORDS = 150;
 const MARGIN_TIME = 6 * 3_600_000;
@@ -47,13 +48,19 @@ export function backtestPanel(stream, { signal, isAdmin, onTrial }) {
     const settings = draft();
     fill(outcome, h("p.muted", { role: "status" }, "Replaying the stored records…"));
     const result = await call("POST", streamPath(stream, "/backtest"), { json: settings, signal }).finally(() => fill(outcome));
-    const apply = async () => {
-      await call("PUT", streamPath(stream), { json: settings });
+    const apply = async (query) => {
+      try {
+        await call("PUT", streamPath(stream), { json: settings, query });
+      } catch (error) {
+        if (error.code !== "would_lose_models") throw error;
+        const insist = h("button", { type: "button", onclick: attempt(() => apply({ discard_models: true })) }, "Apply them anyway");
+        return fill(outcome, h(".row.spread", {}, h("p", { role: "alert" }, LOSS), insist));
+      }
       notify("The new settings apply from now on.");
       clear();
     };
     const row = (incident) => incidentRow(incident, current.timezone, { link: around(incident), source: incident.first.key, note: incident.new && h("b.new", {}, "new") });
-    const button = isAdmin && h("button.primary", { type: "button", onclick: attempt(apply) }, "Apply these settings");
+    const button = isAdmin && h("button.primary", { type: "button", onclick: attempt(() => apply({})) }, "Apply these settings");
     fill(outcome, h(".row.spread", {}, h("p", { role: "status" }, summary(result)), button), h(".incidents", {}, result.incidents.slice(0, MOST_ROWS).map(row)));
     onTrial(result.incidents.filter((incident) => incident.new));
   }

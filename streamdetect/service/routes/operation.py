@@ -12,7 +12,7 @@ router = APIRouter(tags=["operation"])
 
 @router.get("/healthz")
 async def health() -> dict[str, str]:
-    """The server listens only once its kernels are compiled and its state is loaded, so an answer means ready."""
+    """The server listens only once its kernels are compiled, so an answer means ready."""
     return {"status": "ready"}
 
 

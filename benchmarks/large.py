@@ -28,7 +28,8 @@ Send = Callable[[], httpx.Response]
 
 def _packed(server: Server, body: bytes, path: str = _RECORDS) -> Send:
     packed = gzip.compress(body, 1)
-    return lambda: server.http.post(path, content=packed, headers={"Content-Encoding": "gzip"}, timeout=900)
+    headers = {"Content-Encoding": "gzip", "Idempotency-Key": str(len(body))}
+    return lambda: server.http.post(path, content=packed, headers=headers, timeout=900)
 
 
 def _words(server: Server) -> Send:

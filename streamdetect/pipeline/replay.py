@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -73,6 +74,8 @@ class Replay:
     def feed(self, batch: Batch) -> list[Alert]:
         """Process the next records of the log."""
         pipeline, alerts = self._pipeline, []
+        if pipeline.settings.key_field is not None:  # the batch may have been stored before that was set
+            batch = replace(batch, evident_key=())
         while self._steps and (before := self._steps[0][0] - pipeline.records) < len(batch):
             alerts += pipeline.process(batch.take(slice(before))).alerts
             batch = batch.take(slice(before, None))

@@ -144,3 +144,8 @@ def test_worker_threads_that_end_leave_no_connection_open(tmp_path):
             time.sleep(10.5)  # after which the framework ends idle workers
         files = [path.readlink().name for path in Path(f"/proc/{server.process.pid}/fd").iterdir()]
         assert files.count("store.sqlite-wal") <= 10
+
+
+def test_a_long_body_of_alerts_is_refused_unparsed(server):
+    response = server.http.post("/v1/alerts", content=b'{"alerts": [' + b"{}," * 3_000_000 + b"{}]}")
+    assert (response.status_code, response.json()["error"]["code"]) == (413, "body_too_large")

@@ -107,6 +107,12 @@ def test_hosts_that_follow_a_probe_get_their_own_models_also_after_a_replay(tmp_
         assert server.start().http.get("/v1/streams/s/keys").json()["keys"] == ["h0/web", "h1/web", "h2/web"]
 
 
+def test_asking_for_one_series_also_applies_to_the_stored_records(server, stream):
+    server.client.post(stream, [{"host": host, "cpu": 1} for host in "abc"])
+    assert server.client.status(stream)["keys"] == 3
+    assert server.client.configure(stream, {"key_field": []})["keys"] == 1
+
+
 def test_hosts_that_are_scored_as_one_series_get_a_warning_in_each_reply(server, stream):
     server.client.post(stream, {"cpu": 1})
     warnings = [server.client.post(stream, {"cpu": 1, "host": host})["warnings"] for host in "aabab"]

@@ -19,6 +19,7 @@ from streamdetect.service.responses import json_response
 router = APIRouter(prefix="/v1/alerts", tags=["alerts"])
 
 _MOST_ALERTS = 10_000
+_MOST_BYTES = 8 * 2**20  # the body is parsed whole
 _BODY = {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/AlertPage"}}}, "required": True}
 
 
@@ -38,7 +39,7 @@ async def post_alerts(request: Request, service: TheService) -> Response:
     Those that it already has are ignored, so a request can be repeated. The stream is made if need be,
     and must not be one that was made for records.
     """
-    async with body_of(request) as body:
+    async with body_of(request, min(_MOST_BYTES, service.settings.max_body)) as body:
         alerts = await asyncio.to_thread(_read, body)
         stored = 0
         if alerts:

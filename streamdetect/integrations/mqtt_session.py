@@ -46,14 +46,17 @@ class Session:
         self._note.filters |= {str(each) for each in (*self._given, *self._disjoint)}
 
     def narrow(self, refused: Iterable[str]) -> bool:
-        """Replace each refused filter that we had widened by the given ones. Returns whether there was any."""
-        wide = [each for each in map(Filter.read, refused) if each not in self._given]
+        """Replace each refused filter by the given ones that it stood for. Returns whether that changes anything."""
+        before, wide = self._wanted, list(map(Filter.read, refused))
         parts = [part for each in wide for part in self._given if part.group == each.group and part.overlaps(each)]
-        self._wanted = [each for each in self._wanted if each not in wide] + parts
-        return bool(wide)
+        self._wanted = list(dict.fromkeys([each for each in before if each not in wide] + parts))
+        return set(self._wanted) != set(before)
+
+    def asks_for(self, topic: str) -> bool:
+        return any(map(_exactly(topic).overlaps, self._wanted))
 
     def unwanted(self) -> list[str]:
-        """What to unsubscribe from, once the wanted filters are granted."""
+        """What to unsubscribe from, once the broker has answered for the wanted filters."""
         guesses = [] if self._note.complete else [str(wide) for each in self._given for wide in covers(each)]
         return sorted(self._note.filters.union(guesses).difference(self.wanted))
 
@@ -63,6 +66,10 @@ class Session:
             return []
         if len(self._guessed) > _MOST_GUESSES:
             self._guessed.clear()
-        guesses = set(covers(Filter("", tuple(topic.split("/"))))) - self._guessed
+        guesses = set(covers(_exactly(topic))) - self._guessed
         self._guessed |= guesses
         return sorted(map(str, guesses.difference(self._given, self._disjoint)))
+
+
+def _exactly(topic: str) -> Filter:
+    return Filter("", tuple(topic.split("/")))

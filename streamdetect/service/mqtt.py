@@ -107,7 +107,7 @@ class Subscriber:
         if reading is None:
             self._count("unmatched")
         # The same message twice may be two readings, so both are stored. It may also be a forgotten filter's copy.
-        if reading is None or (topic, payload) == self._last_message:
+        if (topic, payload) == self._last_message or not (reading or self._session.asks_for(topic)):
             self._unsubscribe(self._session.suspects(topic))
         self._last_message = topic, payload
         return reading

@@ -81,18 +81,17 @@ class Plant:
     def send(self, *messages):
         publish.multiple([(topic, str(value), 1, False) for topic, value in messages], "127.0.0.1", self.port)
 
+    def values(self, server):
+        reply = server.http.get("/v1/streams/plant/records", params={"limit": 9_999})
+        return [record["value"] for record in reply.json().get("records", [])]
+
     def exchange(self, server, *messages):
         """The values that are stored since the last exchange, once these messages have all been dealt with."""
-
-        def values():
-            reply = server.http.get("/v1/streams/plant/records", params={"limit": 9_999})
-            return [record["value"] for record in reply.json().get("records", [])]
-
         wait_for(lambda: state(server)["healthy"])
-        ends = values().count(-1)
+        ends = self.values(server).count(-1)
         self.send(*messages, ("end", -1))
-        wait_for(lambda: values().count(-1) > ends)
-        *found, _ = values()
+        wait_for(lambda: self.values(server).count(-1) > ends)
+        *found, _ = self.values(server)
         return found[len(found) - found[::-1].index(-1) :] if ends else found
 
     def leave_session(self, *filters):
@@ -141,25 +140,56 @@ def test_unknown_subscriptions_in_an_older_session_are_removed_and_its_queue_is_
         assert plant.exchange(server, ("m/1", 5), ("m/1", 5)) == [5, 5]
 
 
-def test_if_the_broker_refuses_the_wider_filter_the_given_ones_serve(tmp_path):
+def test_in_an_older_session_only_a_message_that_our_filters_do_not_explain_removes_filters(tmp_path):
+    def removed():
+        return (tmp_path / "mosquitto.log").read_text().count("Received UNSUBSCRIBE")
+
+    plant = Plant(tmp_path)
+    with mosquitto(tmp_path, plant.port, "log_type all"):
+        plant.leave_session("m/1")
+        with plant.server("a/+/c", "a/b/#") as server:
+            plant.exchange(server)
+            at_start = removed()
+            plant.exchange(server, *((f"a/x/{number}", 1) for number in range(50)))
+            plant.exchange(server, ("a/b/c", 2))
+            assert (state(server)["messages"]["unmatched"], removed()) == (50, at_start)
+            for value in range(3):
+                plant.exchange(server, ("m/1", value))
+            assert 50 < state(server)["messages"]["unmatched"] < 53
+
+
+def refusing(plant, topic):
+    """A broker that grants every filter but one."""
     plugin = next(Path("/usr/lib").glob("*/mosquitto_dynamic_security.so"), None) or pytest.skip("needs its plugin")
     rules = {
         "defaultACLAccess": dict.fromkeys(
             ("publishClientSend", "publishClientReceive", "subscribe", "unsubscribe"), True
         ),
-        "roles": [{"rolename": "some", "acls": [{"acltype": "subscribeLiteral", "topic": "a/+/#", "allow": False}]}],
+        "roles": [{"rolename": "some", "acls": [{"acltype": "subscribeLiteral", "topic": topic, "allow": False}]}],
         "groups": [{"groupname": "all", "roles": [{"rolename": "some"}]}],
         "anonymousGroup": "all",
     }
-    (tmp_path / "rules.json").write_text(json.dumps(rules))
+    (rules_file := plant.folder / "rules.json").write_text(json.dumps(rules))
     # Started by root, it would otherwise become a user that cannot read the rules.
-    options = [f"plugin {plugin}", f"plugin_opt_config_file {tmp_path / 'rules.json'}", "user root"]
+    return mosquitto(plant.folder, plant.port, f"plugin {plugin}", f"plugin_opt_config_file {rules_file}", "user root")
+
+
+def test_if_the_broker_refuses_the_wider_filter_the_given_ones_serve(tmp_path):
     plant = Plant(tmp_path)
-    with mosquitto(tmp_path, plant.port, *options), plant.server("a/+/c", "a/b/#") as server:
+    with refusing(plant, "a/+/#"), plant.server("a/+/c", "a/b/#") as server:
         assert plant.exchange(server, ("a/x/c", 1), ("a/b/x", 2)) == [1, 2]
         assert [entry["topics"] for entry in server.log() if entry["level"] == "warning" and "topics" in entry] == [
             ["a/+/c", "a/b/#"]
         ]
+
+
+def test_a_given_filter_that_is_refused_does_not_take_the_narrower_ones_along(tmp_path):
+    plant = Plant(tmp_path)
+    with refusing(plant, "a/#"), plant.server("a/b", "a/#") as server:
+        wait_for(lambda: state(server)["error"] == "the broker refused the subscription to a/#")
+        plant.send(("a/b", 1), ("end", -1))
+        wait_for(lambda: -1 in plant.values(server))
+        assert plant.values(server) == [1, -1]
 
 
 TOPICS = [

@@ -58,6 +58,7 @@ class Receiver(ABC, Generic[S]):
         )
         self._gate = Gate(settings, {}, holds=self._holds)
         self._wake_at = math.inf
+        self._back_since = 0.0  # when its last failure ended
         self._missed_pages = True  # some may be gone, with a deleted stream or past the limit, resolutions among them
         self._note_health(None)
         for outcome in self.counts:
@@ -169,6 +170,7 @@ class Receiver(ABC, Generic[S]):
             logger.warning("a receiver is failing", extra={"receiver": self.name, "cause": error})
         elif self.error and not error:
             logger.info("a receiver is back", extra={"receiver": self.name})
+            self._back_since = time.time()
         self.error, self.failing_since = error, (self.failing_since or time.time()) if error else None
         metrics.RECEIVER_UP.labels(self.name).set(error is None)
 
@@ -249,11 +251,13 @@ class Alertmanager(Receiver[AlertmanagerSettings]):
     async def _review_holds(self) -> list[Notice]:
         """End the holds of the incidents that Alertmanager has had for long enough, without a restart."""
         self._reviewed = time.time()
-        if not await self._read_status() and self._gate.held_since + self._hold <= self._reviewed:
+        known = await self._read_status()
+        if not known and self._gate.held_since + self._hold <= self._reviewed:
             # It serves no status, or it is down and may have told no one. In that case this waits until it is back.
             await self._send([])
-            await self._read_status()
-        return self._gate.end_holds(self._reviewed - self._hold, self._status.started)
+            known = await self._read_status()
+        started = self._status.started if known else self._back_since  # any failure may have been a restart
+        return self._gate.end_holds(self._reviewed - self._hold, started)
 
     async def _read_status(self) -> bool:
         headers = self._headers | {"Accept-Encoding": "identity"}

@@ -107,6 +107,23 @@ def test_min_firing_holds_an_incident_for_a_receiver_without_a_status(tmp_path):
         assert 2 <= resolved < 300 <= firing
 
 
+def test_a_receiver_without_a_status_gets_a_whole_hold_after_an_outage(tmp_path):
+    with Site() as site, configured(tmp_path, f'[[alertmanagers]]\nurl = "{site.url}"\nmin_firing = "3s"') as server:
+
+        def firing():
+            alerts = [alert for request in site.got("/api/v2/alerts") for alert in request]
+            return [datetime.fromisoformat(alert["endsAt"]).timestamp() > time.time() for alert in alerts]
+
+        server.client.post("web", records([*noise(300), 500, *noise(60, 1)]))
+        wait_for(firing)
+        site.statuses["/api/v2/alerts"] = 503
+        wait_for(lambda: site.refusals)
+        site.posts.clear()  # as Alertmanager forgets its alerts in a restart
+        site.statuses.clear()
+        wait_for(lambda: False in firing())
+        assert firing() == [True, False]
+
+
 ALERT = {"id": 1, "incident": "i", "state": "open", "kind": "outlier", "stream": "s", "key": None, "detector": "auto"}
 ALERT |= {"seq": 1, "start_seq": 1, "end_seq": None, "time": None, "score": 6.0, "fields": [], "labels": {}}
 ALERT |= {"message": "", "backfill": False}

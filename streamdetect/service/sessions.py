@@ -78,13 +78,17 @@ class Sessions:
 
     async def end(self, cookie: str) -> None:
         """The session ends at once, even if this raises because the store cannot take the change yet."""
-        if self._drop(_key(cookie)):
+        if self._drop(_key(cookie)) or self._is_unsaved:  # this may be the second try of a sign-out that failed
             await self._save()
 
     async def wait_for_end(self, cookie: str) -> None:
         if session := self.find(cookie):
             with suppress(TimeoutError):
                 await asyncio.wait_for(session.ended.wait(), session.expires_at - time.time())
+
+    @property
+    def _is_unsaved(self) -> bool:
+        return self._retrying is not None and not self._retrying.done()
 
     def _drop(self, key: bytes) -> bool:
         if session := self._sessions.pop(key, None):
@@ -107,7 +111,7 @@ class Sessions:
             raise
 
     def _save_later(self) -> None:
-        if self._retrying is None or self._retrying.done():
+        if not self._is_unsaved:
             logger.warning("the sessions could not be saved, and will be once the store takes writes again")
             self._retrying = asyncio.create_task(self._retry())
 

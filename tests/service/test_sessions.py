@@ -149,8 +149,9 @@ def test_on_a_full_disk_sessions_start_and_end_and_are_saved_once_there_is_room(
         with monkeypatch.context() as full:
             full.setattr(database, "commit", refuse)
             new = await known.start("admin")
-            with pytest.raises(InputError, match="disk is full"):
-                await known.end(old)
+            for _ in range(2):  # a second try must not pass for a sign-out that outlasts a restart
+                with pytest.raises(InputError, match="disk is full"):
+                    await known.end(old)
             assert known.find(new)
             assert not known.find(old)
         await asyncio.to_thread(wait_for, lambda: Sessions(database, TOKENS).find(new))

@@ -24,7 +24,11 @@ def key_column(batch: Batch, key_fields: tuple[str, ...]) -> Text | None:
     for part in parts:
         escaped = [*(label.replace("\\", "\\\\").replace("/", "\\/") for label in part.labels), ""]
         columns.append([escaped[code] for code in part.codes[firsts].tolist()])
-    return Text(codes, list(map("/".join, zip(*columns, strict=True))))
+    keys = list(map("/".join, zip(*columns, strict=True)))
+    # A key may be inferred after other records have come, and those like them must keep their models.
+    if not key_fields and keys[:1] == ["/" * (len(parts) - 1)]:
+        return Text(codes - 1, keys[1:])
+    return Text(codes, keys)
 
 
 def key_count_bound(batch: Batch, key_fields: tuple[str, ...]) -> int:

@@ -69,6 +69,11 @@ class Batch:
             self.evident_key,
         )
 
+    def text_cells(self) -> int:
+        """The room that its labels and strays take, counted in numbers of eight bytes."""
+        labels = sum(sum(map(len, text.labels)) for text in self.texts.values())
+        return (labels + sum(len(stray.text) for stray in self.strays)) // 8
+
     def columns(self, fields: tuple[str, ...]) -> Floats:
         """The values of `fields` in that order, with NaN for those that this batch lacks."""
         if fields == self.fields:
@@ -94,11 +99,10 @@ def joinable(items: Iterable[T], batch_of: Callable[[T], Batch], most_cells: int
     rows = words = 0
     for item in items:
         batch = batch_of(item)
-        its_words = sum(len(stray.text) for stray in batch.strays)
-        its_words += sum(sum(map(len, text.labels)) for text in batch.texts.values())
+        its_words = batch.text_cells()
         if run:
             width = len(numbers.union(batch.fields)) + len(texts.union(batch.texts)) + 1
-            fits = (rows + len(batch)) * width + (words + its_words) // 8 <= most_cells
+            fits = (rows + len(batch)) * width + words + its_words <= most_cells
             same_roles = numbers.isdisjoint(batch.texts) and texts.isdisjoint(batch.fields)
             if not (fits and same_roles and batch.evident_key == batch_of(run[0]).evident_key):
                 yield run

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamdetect.arrays import Array, Floats, Ints
 from streamdetect.limits import MAX_CELLS
-from streamdetect.records import json_records, scanner
+from streamdetect.records import json_records, scanner, words
 from streamdetect.records.assembly import coded_text
 from streamdetect.records.batch import Batch
 from streamdetect.records.columns import Columns
@@ -29,7 +29,7 @@ class KnownFields:
     def __init__(self, settings: StreamSettings, schema: Schema) -> None:
         self._schema = schema
         self._numbers, self._texts = schema.fields("number"), schema.fields("text")
-        self._words = {name: schema.words_of(name) for name in schema.words if not settings.fields}
+        self._words = {name: words.expected(history) for name, history in schema.words.items()}
         self._others = (*self._texts, *schema.time_field)
         self._key = settings.key_fields or schema.evident_key
         self._shape = (*scanner.spellings((*self._numbers, *self._others)), len(self._numbers), len(self._others))

@@ -3,7 +3,6 @@
 Names and first values decide wherever they can, so that the split into requests makes no difference.
 """
 
-import re
 from itertools import pairwise
 from typing import Any
 
@@ -11,17 +10,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdetect.arrays import Ints
-from streamdetect.records import dates, names
-from streamdetect.records.columns import Column, Columns, check_name, distinct, first_values, is_missing
+from streamdetect.records import dates, names, words
+from streamdetect.records.columns import Columns, check_name, distinct, first_values
 from streamdetect.records.numbers import is_number, read_number
 from streamdetect.records.schema import Role, Schema
 from streamdetect.settings import StreamSettings
+from streamdetect.settings.detectors import SmartSifterOptions
 
 _SAMPLE = 32  # values of a field
 _KEY_SAMPLE = 20_000  # records
-_MOST_WORDS = 8  # that a sensor may say before its first number
-_LONGEST_WORD = 64
-_SPELT_OUT = re.compile(r"[^\W\d]{3}|^\D{2}$").search
 _SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
 _EPOCH_SECONDS = (6e8, 4.2e9)  # 1989 to 2103
 
@@ -37,7 +34,7 @@ def with_settings(schema: Schema, settings: StreamSettings) -> Schema:
     return replace(
         schema,
         roles=roles,
-        words={name: words for name, words in schema.words.items() if name not in declared},
+        words={name: history for name, history in schema.words.items() if _may_turn_numeric(name, settings)},
         time_field=time_field,
         date_order=settings.date_order or schema.date_order,
         decimal_mark=settings.decimal_mark or schema.decimal_mark,
@@ -64,7 +61,7 @@ def with_new_fields(schema: Schema, settings: StreamSettings, columns: Columns) 
             check_name(name)
             samples[name] = first_values(column, _SAMPLE)
     learnt = _with_roles(schema, settings, columns, samples) if samples else schema
-    learnt = _with_words(learnt, columns) if learnt.words and not settings.fields else learnt
+    learnt = _with_words(learnt, columns) if learnt.words else learnt
     if learnt is schema or settings.key_field is not None or schema.evident_key:
         return learnt
     numbers = [name for name in learnt.fields("number") if name in columns.named]
@@ -74,12 +71,11 @@ def with_new_fields(schema: Schema, settings: StreamSettings, columns: Columns) 
     texts = [name for name in learnt.fields("text") if name in samples or not schema.fields("number")]
     key = _find_key(learnt, columns, texts, len(numbers)) if columns.evident_key is None else columns.evident_key
     key = tuple(name for name in key if name in texts)
-    return replace(learnt, evident_key=key, words={n: words for n, words in learnt.words.items() if n not in key})
+    return replace(learnt, evident_key=key, words={n: history for n, history in learnt.words.items() if n not in key})
 
 
 def _with_roles(schema: Schema, settings: StreamSettings, columns: Columns, samples: Samples) -> Schema:
-    in_settings = _declared_roles(settings)
-    declared = columns.roles | in_settings
+    declared = columns.roles | _declared_roles(settings)
     roles = {name: declared[name] for name in samples if name in declared}
     open_samples = {name: values for name, values in samples.items() if values and name not in roles}
 
@@ -93,44 +89,29 @@ def _with_roles(schema: Schema, settings: StreamSettings, columns: Columns, samp
     if len(labels) < [*schema.roles.values(), *roles.values()].count("number"):
         roles |= dict.fromkeys(labels, "text")
 
-    texts = [name for name, role in roles.items() if role == "text" and name not in in_settings]
-    words = dict.fromkeys(filter(names.may_be_measured, texts), "")
-    learnt = replace(schema, roles=schema.roles | roles, words=schema.words | words, time_field=time_field)
+    undecided = {name: "" for name, role in roles.items() if role == "text" and _may_turn_numeric(name, settings)}
+    learnt = replace(schema, roles=schema.roles | roles, words=schema.words | undecided, time_field=time_field)
     if time_field and samples.get(time_field[0]) and _is_spreadsheet_day(samples[time_field[0]][0]):
         learnt = replace(learnt, time_numbers="spreadsheet")
     return learnt
 
 
 def _with_words(schema: Schema, columns: Columns) -> Schema:
-    """Follow the fields that have held only a few words. One turns numeric at its first number, or stays text."""
-    roles, words = dict(schema.roles), dict(schema.words)
+    """A field that has held only a few words turns numeric at its first number, or settles as text."""
+    roles, histories = dict(schema.roles), dict(schema.words)
     for name in schema.words.keys() & columns.named.keys():
-        held, later = _words_before_numbers(columns.named[name], schema.words_of(name))
-        if held is not None and not later:
-            words[name] = "\n".join(sorted(held))
-            continue
-        del words[name]
-        if later and columns.roles.get(name) != "text":
-            roles[name] = _role(name, later)
-    return schema if words == schema.words else replace(schema, roles=roles, words=words)
+        match words.follow(histories.pop(name), columns.named[name]):
+            case str(history):
+                histories[name] = history
+            case int(row) if columns.roles.get(name) != "text":
+                roles[name] = _role(name, first_values(columns.named[name][row:], _SAMPLE))
+    return schema if histories == schema.words else replace(schema, roles=roles, words=histories)
 
 
-def _words_before_numbers(column: Column, held: set[str]) -> tuple[set[str] | None, list[Any]]:
-    """The words so far, or None if they are no sensor's; and some values from the first number on."""
-    codes, values = distinct(column)
-    if held.issuperset(values):
-        return held, []
-    for row in np.sort(np.unique(codes, return_index=True)[1]).tolist():
-        if is_missing(value := values[codes[row]]):
-            continue
-        if is_number(value):
-            return held, first_values(column[row:], _SAMPLE)
-        held = held | {str(value).strip()}
-        if len(held) > _MOST_WORDS or not all(len(word) <= _LONGEST_WORD and word.isprintable() for word in held):
-            return None, []
-        if len(held) > 1 and not all(map(_SPELT_OUT, held)):  # codes and versions are often all digits by chance
-            return None, []
-    return held, []
+def _may_turn_numeric(name: str, settings: StreamSettings) -> bool:
+    named = {*_declared_roles(settings), settings.sensor_field}
+    named.update(*(each.categorical or () for each in settings.detectors if isinstance(each, SmartSifterOptions)))
+    return not settings.fields and name not in named and names.may_be_measured(name)
 
 
 def _mostly(test: Any, values: list[Any]) -> bool:
@@ -140,9 +121,9 @@ def _mostly(test: Any, values: list[Any]) -> bool:
 def _role(name: str, values: list[Any]) -> Role:
     if names.is_identifier(name) and not _has_fractions(values):
         return "text"
-    words = {str(value) for value in values if not is_number(value)}
+    others = {str(value) for value in values if not is_number(value)}
     # A sensor that said "offline" for its first hour is still a sensor.
-    return "number" if _mostly(is_number, values) or (len(words) == 1 and any(map(is_number, values))) else "text"
+    return "number" if _mostly(is_number, values) or (len(others) == 1 and any(map(is_number, values))) else "text"
 
 
 def _has_fractions(values: list[Any]) -> bool:

@@ -27,7 +27,7 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
     """Decisions that later records do not reopen. Stores keep this as JSON, so a new member needs a default."""
 
     roles: dict[str, Role] = {}
-    # Text fields that have held only a few words, one a line, and may be sensors that are still starting.
+    # Text fields that may yet prove to be numeric, each with its history as `records.words` keeps it.
     words: dict[str, str] = msgspec.field(default_factory=dict, name="lone_words")
     time_field: tuple[str, ...] = ()  # none, one, or a date and a time of day
     time_numbers: TimeNumbers = "epoch"
@@ -38,9 +38,6 @@ class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def fields(self, role: Role) -> tuple[str, ...]:
         return tuple(sorted(name for name, its_role in self.roles.items() if its_role == role))
-
-    def words_of(self, name: str) -> set[str]:
-        return set(self.words.get(name, "").splitlines())
 
     def blank(self) -> Batch:
         """No records, but all the fields. A batch joined to this has those that it lacks as missing."""

@@ -17,8 +17,7 @@ logger = logging.getLogger(__name__)
 
 def apply(database: Database, engine: Engine, declared: StreamSettings) -> None:
     """Call it in the stream's turn. If the change is refused, nothing is remembered, and the next start tries again."""
-    topic = f"declared {engine.name}"  # among the service's notes, so that it outlives a deletion of the stream
-    wanted, note = _members(declared), catalogue.note(database, "", topic)
+    wanted, note = _members(declared), catalogue.note(database, "", _topic(engine.name))
     settings = declared
     if engine.stored:
         applied = msgspec.json.decode(note) if note else _applied_without_note(engine, declared)
@@ -26,11 +25,22 @@ def apply(database: Database, engine: Engine, declared: StreamSettings) -> None:
         changed = {name: value for name, value in wanted.items() if value != applied[name]}
         settings = StreamSettings.read(_members(engine.stored.settings) | changed)
     engine.configure(settings, Consent())
-    if (encoded := msgspec.json.encode(wanted)) != note:
-        database.commit(catalogue.set_note("", topic, encoded), reserve=reserve.ALL)
+    remember(database, engine.name, declared)
     if kept := [name for name, value in _members(settings).items() if value != wanted[name]]:
         extra = {"stream": engine.name, "settings": kept}
-        logger.warning("a PUT has changed these settings, which stay as it left them", extra=extra)
+        logger.warning(
+            "these settings differ from the file, and stay until a PUT or the file changes them", extra=extra
+        )
+
+
+def remember(database: Database, stream: str, declared: StreamSettings) -> None:
+    """Take the file's entry as dealt with."""
+    if (encoded := msgspec.json.encode(_members(declared))) != catalogue.note(database, "", _topic(stream)):
+        database.commit(catalogue.set_note("", _topic(stream), encoded), reserve=reserve.ALL)
+
+
+def _topic(stream: str) -> str:
+    return f"declared {stream}"  # among the service's notes, so that it outlives a deletion of the stream
 
 
 def _applied_without_note(engine: Engine, declared: StreamSettings) -> dict[str, Any]:

@@ -69,4 +69,5 @@ def _labels(batch: Batch, name: str) -> list[str]:
 
 def _size(batch: Batch) -> int:
     objects = len(batch.strays) + sum(len(text.labels) for text in batch.texts.values())
-    return 8 * len(batch) * (len(batch.fields) + len(batch.texts) + 1) + _OBJECT_BYTES * objects
+    cells = len(batch) * (len(batch.fields) + len(batch.texts) + 1) + batch.text_cells()
+    return 8 * cells + _OBJECT_BYTES * objects

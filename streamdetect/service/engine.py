@@ -45,6 +45,7 @@ _DEFAULTS = StreamSettings()
 _LONGEST_REST = 60.0
 _RETIRED_A_STEP = 5_000  # keys, which bounds how long ingestion waits
 _LOADING_STEP_SECONDS = 0.1
+_EXPIRY_RETRY_SECONDS = 30.0
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ class Engine:
         self._held: HeldIncidents
         self._checkpointed_at = time.time()
         self._compacted_to = 0
-        self._next_sweep = 0.0
+        self._next_sweep = self._expiry_paused_until = 0.0
         self._publish(definition)
 
     @property
@@ -231,7 +232,7 @@ class Engine:
         if incident.verdict is not None:
             raise InputError(f"this incident was already marked {incident.verdict}", "already_judged", status=409)
         last, keeper = incident.last, self.keeper
-        if last["kind"] != "silence" and last["start_seq"] < self.definition.kept_from:
+        if last["kind"] != "silence" and last["start_seq"] < keeper.replayable_from(self.definition):
             raise InputError("this incident's records are past the stream's retention", "records_expired", status=409)
 
         if is_of_key(last):
@@ -259,8 +260,11 @@ class Engine:
         if self.stored is None:
             return math.inf
         keeper, now, is_full = self.keeper, time.time(), self._shared.database.is_full
-        if is_full and self._expire(keeper, now) <= now:  # before anything that may fail for want of room
-            return now
+        if is_full and now >= self._expiry_paused_until:  # before anything else that may fail for want of room
+            self._expiry_paused_until = now + _EXPIRY_RETRY_SECONDS  # unless it works
+            again, self._expiry_paused_until = self._expire(keeper, now), 0.0
+            if again <= now:
+                return now
         alerts, due = self._silence.check(oldest_waiting or now)
         due = max(due, now + 0.1)
         if alerts:
@@ -314,6 +318,8 @@ class Engine:
                 if post.idempotency:
                     writes.append(replies.keep(self.name, *post.idempotency, post.arrived, reply.encode))
                 writes += post.writes
+            if self._silence_store.must_save:
+                writes += self._save_silence()
             if making or scored.decoder.schema is not definition.schema:
                 definition = definition._replace(schema=scored.decoder.schema)
                 writes.append(catalogue.define(definition))
@@ -361,10 +367,10 @@ class Engine:
         if (end := self.log.boundary(min(expired_to, keeper.replay_from))) > kept_from:
             noting = self._save_silence() if end > self._silence_store.saved_to else []
             kept_from, writes = keeper.expire(self.definition, end)
-            self._define(self.definition._replace(kept_from=kept_from), *writes, *noting, share=reserve.ALL)
+            self._define(self.definition._replace(kept_from=kept_from), *writes, *noting, share=reserve.MOST)
         elif expired_to <= keeper.replay_from:
             return now + retention.total_seconds() / 10
-        elif not keeper.continue_checkpoint(reserve.ALL) and expired_to > keeper.replay_from:
+        elif not keeper.continue_checkpoint(reserve.MOST) and expired_to > keeper.replay_from:
             if now < self._checkpoint_due() < math.inf:
                 return self._checkpoint_due()
             self._checkpointed_at = now
@@ -461,15 +467,16 @@ class Engine:
             signature = compiled(settings, len(settings.fields or definition.schema.fields("number"))).keys.signature()
             definition = definition._replace(generation=definition.generation + 1, signature=signature)
             writes += [Checkpoint(database, self.name, "live").clear, Checkpoint(database, self.name, "base").clear]
+            self._silence_store.listening_since = None  # senders wait for the rebuild
             if _keying(settings) != _keying(earlier.settings):
                 writes += self._silence_store.clear(seq)
             alerts = self._shared.alerts
             writes.append(alerts.append(alerts.endings(self.name, "the stream's models were rebuilt")))
-        self._define(definition, *writes, share=reserve.ALL)
+        self._define(definition, *writes, share=reserve.MOST if rebuild else reserve.ALL)
         if rebuild and self._keeper:
             self._unload()
 
-    def _define(self, definition: Definition, *writes: Write, share: float = reserve.HALF) -> None:
+    def _define(self, definition: Definition, *writes: Write, share: float = reserve.SOME) -> None:
         self._commit(catalogue.define(definition), *writes, reserve=share)
         if self.stored and definition.settings is self.stored.settings:
             self.stored = definition  # requests that are read already need not be read again

@@ -51,6 +51,7 @@ class Ingestion:
             if batch.times is not None:
                 live &= (batch.times >= horizon * 1e6) | (batch.times == NO_TIME)
             width = max(len(batch.fields), len(self._pipeline.fields)) + len(batch.texts) + 1
+            width += batch.text_cells() // max(len(live), 1)
             size = max(BATCH_CELLS // width, 1)
             for number, piece in enumerate(pieces(batch, size)):
                 if self._unwritten_cells >= BATCH_CELLS // 2:

@@ -48,7 +48,7 @@ class Keeper:
             mark = self._base_mark(definition)
             if definition.kept_from or self._log.boundary():  # a new stream has nothing to clear or to copy
                 writes = self._live.clear, self._milestones.clear, self._base.copy_to_live, self._live.save(mark, {})
-                database.commit(*writes, reserve=reserve.ALL)
+                database.commit(*writes, reserve=reserve.MOST)
         self._mark = mark
         self.pipeline = self._pipeline(definition, self._live, replace(mark.progress, records=mark.replay_from))
 
@@ -141,22 +141,34 @@ class Keeper:
         return self._milestones.remove_after(feedback.key, feedback.start_seq)
 
     def expire(self, definition: Definition, end: int) -> tuple[int, list[Write]]:
-        """Fold some of the records before `end` into the base. Returns the oldest seq left, and the writes."""
-        pipeline = self._from_base(definition)
+        """Fold some of the records before `end` into the base. Returns the oldest seq left, and the last writes."""
+        mark, pipeline = self._base_mark(definition), self._from_base(definition)
         replay = Replay(pipeline, self._log.changes())
+        for stored in self._log.read(mark.replay_from, mark.progress.records):  # of a fold that was cut short
+            replay.feed(stored.records)
+        pipeline.resume(mark.progress)
         deadline = time.monotonic() + _EXPIRY_STEP_SECONDS
         for stored in self._log.read(pipeline.records, end):
             replay.feed(stored.records)
             if time.monotonic() > deadline:
                 break
-        snapshots = {key: pipeline.keys.save(key) for key in pipeline.keys.unsaved()}
-        base = self._base.save(Mark(pipeline.records, pipeline.progress()), snapshots, pipeline.keys.gone)
-        return pipeline.records, [
+        table, progress, seq = pipeline.keys, pipeline.progress(), pipeline.records
+        *earlier, last = [*_steps(table.unsaved(), self._keys_a_step())] or [[]]
+        for keys in earlier:
+            saving = self._base.save(Mark(mark.replay_from, progress), {key: table.save(key) for key in keys})
+            self._database.commit(saving, reserve=reserve.MOST)
+        gone = table.gone - {key for keys in earlier for key in keys}  # a key may have been retired and come back
+        base = self._base.save(Mark(seq, progress), {key: table.save(key) for key in last}, gone)
+        return seq, [
             base,
-            self._log.remove(0, pipeline.records),
-            self._log.remove_retirements(pipeline.records),
-            self._milestones.remove_before(pipeline.records),
+            self._log.remove(0, seq),
+            self._log.remove_retirements(seq),
+            self._milestones.remove_before(seq),
         ]
+
+    def replayable_from(self, definition: Definition) -> int:
+        """The first seq from which feedback can correct a key."""
+        return self._base_mark(definition).progress.records
 
     def _catch_up(self, replay: Replay, log: Iterator[Stored]) -> Iterator[None]:
         for stored in log:
@@ -171,7 +183,8 @@ class Keeper:
                 yield
 
     def _from_base(self, definition: Definition) -> Pipeline:
-        return self._pipeline(definition, self._base, self._base_mark(definition).progress)
+        mark = self._base_mark(definition)
+        return self._pipeline(definition, self._base, replace(mark.progress, records=mark.replay_from))
 
     def _base_mark(self, definition: Definition) -> Mark:
         seq = definition.kept_from

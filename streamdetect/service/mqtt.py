@@ -28,6 +28,7 @@ from streamdetect.store import catalogue
 _MOST_WAITING = 1_000  # messages; beyond that we stop reading, and they wait in the broker
 _FILTERS_A_PACKET = 8  # since a broker may limit a packet's size or its filters
 _LEAST_RECEIPTS = 128
+_ROUND_BYTES = 2**20  # of payloads that are parsed at once
 _SECONDS_BETWEEN_WARNINGS = 10.0
 _CLIENT_NOTE, _RECEIPTS_NOTE = "mqtt client", "mqtt receipts"
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
@@ -76,7 +77,10 @@ class Subscriber:
         try:
             while True:
                 deliveries = [await self._inbox.get()]
-                deliveries += [self._inbox.get_nowait() for _ in range(self._inbox.qsize())]
+                size = len(deliveries[0].message.payload)
+                while not self._inbox.empty() and size < _ROUND_BYTES:
+                    deliveries.append(self._inbox.get_nowait())
+                    size += len(deliveries[-1].message.payload)
                 await self._store(deliveries)
                 for message, connection, _ in deliveries:
                     if connection == self._connection:  # on a later one, its packet id may be another message's

@@ -95,7 +95,8 @@ class Service:
         stream = self.stream_for_writing(name)
         await stream.configure(settings, consent)
         if name in self._unapplied and settings.has_models_of(self.settings.streams[name]):
-            await self._apply_declared(name)
+            await asyncio.to_thread(declared.remember, self.database, name, self.settings.streams[name])
+            self._unapplied.pop(name, None)
         return stream
 
     async def post(
@@ -188,7 +189,6 @@ class Service:
 
     async def _apply_declared(self, name: str) -> None:
         stream = self.stream_for_writing(name)
-        self._unapplied.pop(name, None)
         try:
             apply = partial(declared.apply, self.database, stream.engine, self.settings.streams[name])
             await stream.run(apply, needs_models=False)
@@ -213,14 +213,16 @@ class Service:
     async def _clean(self) -> None:
         while True:
             self._forget_unborn()
-            try:
-                for stream in map(self.stream_for_writing, unfinished.streams(self.database)):
-                    if stream.is_idle:  # so the work is not going on, but was cut short
-                        await stream.run(stream.engine.clear_away, needs_models=False)
-                await asyncio.get_running_loop().run_in_executor(self._pool, self._clean_store, time.time())
-            except Exception:
-                logger.exception("cleaning the store failed")
+            store = asyncio.get_running_loop().run_in_executor(self._pool, self._clean_store, time.time())
+            for outcome in await asyncio.gather(store, self._clear_away(), return_exceptions=True):
+                if outcome:
+                    logger.error("cleaning the store failed", exc_info=outcome)
             await asyncio.sleep(_CLEANING_SECONDS)
+
+    async def _clear_away(self) -> None:
+        for stream in map(self.stream_for_writing, unfinished.streams(self.database)):
+            if stream.is_idle:  # so the work is not going on, but was cut short
+                await stream.run(stream.engine.clear_away, needs_models=False)
 
     def _clean_store(self, now: float) -> None:
         database = self.database

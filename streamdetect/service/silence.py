@@ -87,11 +87,13 @@ class Silence:
         self._known_until = note.noted
         return int(self._pulses["last_seq"].max(initial=-1)) + 1 if note.seq is None else note.seq
 
-    def resume(self, now: float) -> None:
-        """While we were not listening, the keys were not silent."""
+    def resume(self, since: float) -> bool:
+        """Before `since` we were not listening, so the keys were not silent. Returns whether that moved any timer."""
         heard = self._pulses["heard"]
-        heard[heard > 0] = now
-        self._pulses["arrived"] += max(now - self._known_until, 0.0)
+        moved = (heard > 0) & (heard < since)
+        heard[moved] = since
+        self._pulses["arrived"] += max(since - self._known_until, 0.0)
+        return bool(moved.any())
 
     def expect(self, keys: Collection[Key], now: float) -> None:
         """Start the time to retirement for those of the keys whose last records the note had missed."""

@@ -24,6 +24,8 @@ class SilenceStore:
         self._saved_at = time.time()
         self.saved_to = 0  # the seq from which a restart needs the log's batches as they arrived
         self.commits = 0  # since the last save
+        self.listening_since: float | None = None  # None while the stream cannot take records for a long time
+        self.must_save = False  # with the next records, or a replay would take the downtime for a usual gap
 
     def load(self, silence: Silence) -> Iterator[None]:
         """Bring `silence` up to date, a step at a time."""
@@ -33,14 +35,15 @@ class SilenceStore:
             yield
         for entry in self._ended.read():
             silence.stop_timers(*_ENDED.decode(entry))
-        silence.resume(time.time())
+        self.listening_since = self.listening_since or time.time()
+        self.must_save = silence.resume(self.listening_since)
 
     def due(self, interval: float, keys: int) -> float:
         """When to save. A save costs more with more keys, and a restart more with more commits."""
         return 0.0 if self.commits >= max(_LEAST_COMMITS, keys) else self._saved_at + interval
 
     def save(self, silence: Silence, seq: int) -> list[Write]:
-        self._saved_at, self.saved_to, self.commits = time.time(), seq, 0
+        self._saved_at, self.saved_to, self.commits, self.must_save = time.time(), seq, 0, False
         return self._replace(silence.note(seq))
 
     def clear(self, seq: int) -> list[Write]:

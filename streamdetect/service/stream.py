@@ -6,7 +6,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -50,7 +49,7 @@ class Stream:
         self._worker: asyncio.Task[None] | None = None
         self._tending = self._closing = False
         self._status: dict[str, Any] = {}
-        self._status_job: asyncio.Future[bool] | None = None
+        self._status_job: asyncio.Future[Exception | None] | None = None
 
     @property
     def is_idle(self) -> bool:
@@ -78,10 +77,14 @@ class Stream:
         return self._enqueue(work, needs_models)
 
     async def configure(self, settings: StreamSettings, consent: Consent) -> None:
-        """Returns once the models are rebuilt, if they must be."""
+        """Returns once the models are rebuilt, if they must be. If they cannot be, the settings go back."""
+        earlier = self.engine.stored
         await self.run(partial(self.engine.configure, settings, consent), needs_models=False)
         self.wake_at = 0.0
-        await self.load()
+        error = await self.load()
+        if earlier and isinstance(error, InputError) and error.status == 422:
+            await self.run(partial(self.engine.configure, earlier.settings, Consent(True, True)), needs_models=False)
+            raise error
 
     async def delete(self) -> None:
         await self.run(self.engine.delete, needs_models=False)
@@ -91,19 +94,22 @@ class Stream:
         """The models' status. If a long job holds the stream, the last one known, marked `busy`."""
         job = self._status_job = self._status_job if self._status_job and not self._status_job.done() else self.load()
         await asyncio.wait([job], timeout=_STATUS_WAIT)
-        if job.done() and not job.cancelled() and job.result():
-            return self._status | {"busy": False}
-        stored = self.engine.definition
-        return self._status | {"records": max(self.engine.log.boundary(), stored.kept_from), "busy": True}
+        error = job.result() if job.done() else None
+        if job.done() and not error:
+            return self._status | {"busy": False, "error": None}
+        records = max(self.engine.log.boundary(), self.engine.definition.kept_from)
+        cause = error.message if isinstance(error, InputError) else error and "see the server's log"
+        return self._status | {"records": records, "busy": True, "error": cause}
 
-    def load(self) -> asyncio.Future[bool]:
-        """Bring the models up to date, and note their status. The future says whether that worked."""
+    def load(self) -> asyncio.Future[Exception | None]:
+        """Bring the models up to date, and note their status. The future gives what went wrong, if anything did."""
 
-        async def load() -> bool:
-            with suppress(Exception):  # the next upkeep meets the same failure, and logs it
+        async def load() -> Exception | None:
+            try:
                 self._status = await self.run(self.engine.status)
-                return True
-            return False
+            except Exception as error:  # the next upkeep meets the same failure, and logs it
+                return error
+            return None
 
         return asyncio.ensure_future(load())
 

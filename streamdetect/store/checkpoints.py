@@ -4,10 +4,12 @@ import zlib
 from collections.abc import Collection, Mapping
 from typing import Literal
 
+import cramjam
 import msgspec
 
 from streamdetect.pipeline.labels import Key
 from streamdetect.pipeline.progress import Progress
+from streamdetect.store.codec import decompressed
 from streamdetect.store.database import Database, Transaction, Write
 
 
@@ -37,7 +39,7 @@ class Checkpoint:
     def get(self, key: Key, /) -> bytes | None:
         query = "SELECT snapshot FROM snapshots WHERE stream = ? AND tier = ? AND key = ?"
         rows = self._database.read(query, *self._where, msgspec.json.encode(key))
-        return _verified(rows[0][0]) if rows else None
+        return decompressed(_verified(rows[0][0])) if rows else None
 
     def saved_keys(self) -> list[Key]:
         rows = self._database.read("SELECT key FROM snapshots WHERE stream = ? AND tier = ?", *self._where)
@@ -50,7 +52,10 @@ class Checkpoint:
     def save(self, mark: Mark, snapshots: Mapping[Key, bytes], gone: Collection[Key] = ()) -> Write:
         """The snapshots of the keys that are `gone` are removed first."""
         removed = [(*self._where, msgspec.json.encode(key)) for key in gone]
-        rows = [(*self._where, msgspec.json.encode(key), _sealed(snapshot)) for key, snapshot in snapshots.items()]
+        rows = [
+            (*self._where, msgspec.json.encode(key), _sealed(self._packed(snapshot)))
+            for key, snapshot in snapshots.items()
+        ]
         sealed_mark = _sealed(msgspec.json.encode(mark))
 
         def write(transaction: Transaction) -> None:
@@ -73,6 +78,10 @@ class Checkpoint:
             "INSERT INTO snapshots SELECT stream, 'live', key, snapshot FROM snapshots WHERE stream = ? AND tier = ?"
         )
         transaction.run(query, *self._where)
+
+    def _packed(self, snapshot: bytes) -> bytes:
+        """The base is compressed, since retention needs room for it before it can free any."""
+        return bytes(cramjam.zstd.compress(snapshot, 1)) if self._where[1] == "base" else snapshot
 
 
 class Milestones:
@@ -99,7 +108,7 @@ class Milestones:
             "ORDER BY stretch DESC LIMIT 1"
         )
         rows = self._database.read(query, self._stream, msgspec.json.encode(key), begin, end)
-        return (rows[0][0], _verified(rows[0][1])) if rows else None
+        return (rows[0][0], decompressed(_verified(rows[0][1]))) if rows else None
 
     def remove_after(self, key: Key, seq: int) -> Write:
         query = "DELETE FROM milestones WHERE stream = ? AND key = ? AND +seq > ?"

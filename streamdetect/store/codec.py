@@ -72,7 +72,7 @@ def _encode(batch: Batch, coarse: bool, buckets: Batch | None) -> bytes:
 
 
 def decode(encoded: bytes) -> Batch:
-    packed = _unpack(encoded)
+    packed = _DECODER.decode(decompressed(encoded))
     values: Array
     if packed.coarse:
         values = np.left_shift(np.frombuffer(packed.values, "<u2"), 16, dtype=np.uint32).view(np.float32)
@@ -92,12 +92,13 @@ def decode(encoded: bytes) -> Batch:
 
 
 def decode_buckets(encoded: bytes) -> Batch | None:
-    buckets = _unpack(encoded).buckets
+    buckets = _DECODER.decode(decompressed(encoded)).buckets
     return None if buckets is None else decode(buckets)
 
 
-def _unpack(encoded: bytes) -> _Packed:
-    return _DECODER.decode(bytes(cramjam.zstd.decompress(encoded)) if encoded.startswith(_ZSTD) else encoded)
+def decompressed(packed: bytes) -> bytes:
+    """A MessagePack array, whether or not it was compressed."""
+    return bytes(cramjam.zstd.decompress(packed)) if packed.startswith(_ZSTD) else packed
 
 
 def _packed_labels(labels: list[str]) -> list[str] | bytes:

@@ -84,7 +84,7 @@ class Database:
             else:
                 connection.close()
 
-    def commit(self, *writes: Write, reserve: float = reserves.HALF) -> None:
+    def commit(self, *writes: Write, reserve: float = reserves.SOME) -> None:
         """Return once all of `writes` are on disk, or raise with none of them stored.
 
         On a full disk, it may use up that share of the `reserve`.
@@ -140,6 +140,8 @@ class Database:
                 if hasattr(self, "_writer"):
                     self._empty_write_ahead_log()
                 if not released:
+                    with self._write_lock:
+                        self._reserve.fill()  # before another program takes what was released in vain
                     raise _disk_full() from error
 
     def _empty_write_ahead_log(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from streamdetect.store.database import Database, Write
-from streamdetect.store.reserve import ALL
+from streamdetect.store.reserve import MOST
 
 _KEPT_SECONDS = 86_400
 
@@ -24,5 +24,5 @@ def expire(database: Database, now: float) -> None:
     expired = "SELECT rowid FROM replies WHERE arrived < ? LIMIT 20000"
     if database.read(expired, before := now - _KEPT_SECONDS):
         database.commit(
-            lambda transaction: transaction.run(f"DELETE FROM replies WHERE rowid IN ({expired})", before), reserve=ALL
+            lambda transaction: transaction.run(f"DELETE FROM replies WHERE rowid IN ({expired})", before), reserve=MOST
         )

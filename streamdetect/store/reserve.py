@@ -8,8 +8,9 @@ from pathlib import Path
 FILE = "reserve"
 # The share of the reserve that a commit may use up.
 NONE = 0.0  # for records and models, which would use any amount
-HALF = 0.5  # for small things, such as an alert or a sign-out
-ALL = 1.0  # for starting, and for what makes room
+SOME = 0.25  # for small things, such as an alert or a sign-out
+MOST = 0.75  # for work of any size that may make room, such as expiry
+ALL = 1.0  # for what must never fail: starting, deleting, and changing the rules
 
 _MOST_BYTES = 32 * 2**20
 _STEPS = 8

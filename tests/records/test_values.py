@@ -58,7 +58,7 @@ def test_a_word_among_numbers_is_kept_and_the_field_stays_numeric(post, count, w
 @pytest.mark.parametrize("size", [1, 3, 50, 500])
 @pytest.mark.parametrize("words", [["offline"], ["starting", "warming"], ["boot 1/2", "boot 2/2", "ok"] * 30])
 def test_a_sensor_that_begins_with_words_is_numeric_from_its_first_number(post, words, size):
-    values = [*words, *range(100)]
+    values = [*words, 0.5, *range(100)]
     for encode in (lambda part: json.dumps([{"x": value} for value in part]), lambda part: column("x", part)):
         stored = post(*(encode(values[at : at + size]) for at in range(0, len(values), size)))
         assert [record["x"] for record in stored] == values
@@ -71,12 +71,20 @@ def test_a_sensor_that_begins_with_words_is_numeric_from_its_first_number(post, 
         [["1.2.10"], ["1.2.11"], ["1.3"]],
         [["a1b2c3d"], ["e4f5a6b"], ["1234567"]],
         [[f"message {n}" for n in range(9)], ["42"]],
+        [["north"], ["south"], ["north"], ["404"], ["7"]],
+        [["north", "NA", "south", "north", "404", "7"]],
         [["low", "high"], ["0", *["low", "high"] * 9]],
     ],
 )
 def test_codes_messages_and_categories_stay_text_when_one_is_all_digits(post, bodies):
     post(*(json.dumps([{"x": value, "y": 1} for value in values]) for values in bodies))
     assert post.schema.roles["x"] == "text"
+
+
+def test_a_field_that_the_settings_call_categorical_stays_text(post):
+    bodies = [json.dumps({"proto": value, "y": 1}) for value in ("tcp", "udp", 47)]
+    post(*bodies, detectors=[{"type": "smartsifter", "categorical": ["proto"]}])
+    assert post.schema.roles["proto"] == "text"
 
 
 def test_a_number_that_reads_two_ways_names_the_setting(post):

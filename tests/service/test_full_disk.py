@@ -19,8 +19,8 @@ def disk(tmp_path):
     subprocess.run(["umount", disk], check=True)
 
 
-def post(server, stream, count=20_000):
-    rows = "".join(f"h{number % 50},{value}\n" for number, value in enumerate(noise(count)))
+def post(server, stream, count=20_000, keys=50):
+    rows = "".join(f"h{number % keys},{value}\n" for number, value in enumerate(noise(count)))
     return server.http.post(f"/v1/streams/{stream}/records", content="host,cpu\n" + rows).status_code
 
 
@@ -60,3 +60,18 @@ def test_a_full_disk_can_be_looked_at_and_emptied(tmp_path, disk, remedy, ending
         wait_for(lambda: post(server, "small", 100) == 200)
         assert server.client.status("small")["records"] == 200
         assert (disk / "reserve").stat().st_size == 10 * 2**20
+
+
+def test_retention_that_finds_no_room_leaves_enough_to_start_and_delete(tmp_path, disk):
+    with Server(tmp_path, checkpoint_interval="1h") as server:
+        while post(server, "large", keys=3_000) == 200:
+            pass
+        use_up(disk)
+        assert post(server, "large", keys=3_000) == 507
+        server.client.configure("large", {"retention": "1s"})
+        wait_for(lambda: any(entry["message"] == "upkeep failed" for entry in server.log()))
+        use_up(disk)
+        server.kill()
+        use_up(disk)
+        assert server.start().http.delete("/v1/streams/large").status_code == 204
+        wait_for(lambda: post(server, "small", 100) == 200)

@@ -39,6 +39,12 @@ def test_a_long_request_gives_the_results_of_the_library(server, stream):
     assert np.flatnonzero(as_array(trial["score"]) > 6).tolist() == [1_000, 300_000, 599_000]
 
 
+def test_long_texts_are_stored_in_short_batches(server, stream):
+    texts = [f"{number} " + "x" * 10_000 for number in range(2_000)]
+    server.client.post(stream, {"cpu": noise(2_000), "message": texts})
+    assert query(server, "SELECT max(count) FROM batches WHERE stream = ?", stream)[0][0] < 200
+
+
 def test_too_many_scores_are_refused(server, stream):
     server.client.post(stream, {"cpu": 1})
     for route in ("records?scores=true", "score"):

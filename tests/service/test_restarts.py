@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 from streamdetect import Pipeline
 from tests.samples import as_array, noise, opened
@@ -59,15 +60,37 @@ def test_a_rebuild_holds_up_no_other_stream_and_carries_on_after_a_restart(tmp_p
     np.testing.assert_array_equal(as_array(reply["scores"]["lof"]["score"]), expected)
 
 
-def test_a_put_or_a_deletion_does_not_wait_for_a_rebuild(server, stream):
+@pytest.mark.parametrize("undo", ["PUT", "DELETE"])
+def test_a_put_or_a_deletion_goes_ahead_of_the_records_that_wait_for_a_rebuild(server, stream, undo):
     server.client.post(stream, {"cpu": noise(1_000_000)}, batch_size=500_000)
-    with ThreadPoolExecutor(1) as pool:
-        for generation, undo in (
-            (2, lambda: server.client.configure(stream, {})),
-            (4, lambda: server.client.delete(stream)),
-        ):
-            pool.submit(server.http.put, f"/v1/streams/{stream}", json=SLOW)
-            wait_for(lambda generation=generation: server.client.status(stream)["generation"] == generation)
-            assert server.client.status(stream)["busy"]
-            undo()
-    assert server.http.get(f"/v1/streams/{stream}").status_code == 404
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(server.http.put, f"/v1/streams/{stream}", json=SLOW)
+        wait_for(lambda: server.client.status(stream)["generation"] == 2)
+        waiting = pool.submit(server.client.post, stream, {"cpu": 1}, scores=True)
+        wait_for(lambda: server.client.status(stream)["queued"])
+        assert server.http.request(undo, f"/v1/streams/{stream}").is_success
+    assert list(waiting.result()["scores"]) == ["auto"]
+
+
+def test_a_replay_does_not_take_the_servers_downtime_for_a_keys_usual_gap(tmp_path):
+    with Server(tmp_path, checkpoint_interval="1h") as server:
+        server.client.post("s", {"cpu": 1})
+        server.stop()
+        time.sleep(5)
+        server.start().client.post("s", [{"cpu": 1}] * 8, batch_size=1)
+        server.kill()
+        server.start()
+        [silence] = wait_for(lambda: server.client.alerts("s"))
+    assert float(silence["message"].split()[-2]) < 5
+
+
+def test_requests_that_fail_do_not_put_off_a_silence(server, stream):
+    server.client.configure(stream, {"silence_after": "2s", "detectors": [{"type": "mahalanobis", "window": 10**6}]})
+    server.client.post(stream, {"cpu": 1})
+
+    def refused_and_silent():
+        response = server.http.post(f"/v1/streams/{stream}/records", json=dict.fromkeys(map(str, range(200)), 1))
+        assert response.status_code == 422
+        return opened(server.client.alerts(stream), "silence")
+
+    assert wait_for(refused_and_silent)

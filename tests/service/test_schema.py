@@ -107,6 +107,26 @@ def test_hosts_that_follow_a_probe_get_their_own_models_also_after_a_replay(tmp_
         assert server.start().http.get("/v1/streams/s/keys").json()["keys"] == ["h0/web", "h1/web", "h2/web"]
 
 
+def test_a_key_that_is_inferred_late_leaves_the_earlier_kind_of_record_its_models(server, stream):
+    server.client.post(stream, records(noise(1500), timed=True))
+    server.client.post(stream, records([1], "disk", timed=True, first=1500, host="a", device="sda"))
+    [alert] = server.client.post(stream, records([500], timed=True, first=1501))["alerts"]
+    assert (alert["key"], server.client.status(stream)["keys"]) == (None, 2)
+
+
+def test_a_put_whose_models_cannot_be_built_is_refused_and_undone(server, stream):
+    settings = {"align": {"sensor_field": "sensor"}}
+    server.client.configure(stream, settings)
+    server.client.post(
+        stream, [row | {"sensor": f"s{n}"} for n, row in enumerate(records(noise(200), "value", timed=True))]
+    )
+    with pytest.raises(InputError, match="MiB a key"):
+        server.client.configure(stream, settings | {"detectors": [{"type": "mahalanobis", "window": 10**6}]})
+    status = server.client.status(stream)
+    assert (status["settings"]["detectors"][0]["type"], status["error"]) == ("auto", None)
+    assert server.client.post(stream, records([1], "value", timed=True, first=200, sensor="s0"))["accepted"] == 1
+
+
 def test_asking_for_one_series_also_applies_to_the_stored_records(server, stream):
     server.client.post(stream, [{"host": host, "cpu": 1} for host in "abc"])
     assert server.client.status(stream)["keys"] == 3
@@ -188,11 +208,12 @@ def test_a_start_applies_what_changed_in_the_file_and_never_undoes_a_put(tmp_pat
         assert restart_with('retention = "1s"')["settings"]["frozen"] is False
 
         wait_for(lambda: server.client.status("s")["kept_from"] == 100)
-        status = restart_with('retention = "1s"\ntimezone = "Asia/Tokyo"')
+        status = restart_with(entry := 'retention = "2s"\ntimezone = "Asia/Tokyo"')
         assert (status["settings"]["timezone"], status["generation"]) == ("UTC", 1)
         assert "discard_models" in status["unapplied"]
-        agreed = server.client.configure("s", {"retention": "1s", "timezone": "Asia/Tokyo"}, discard_models=True)
-        assert agreed["unapplied"] is None
+        agreed = server.client.configure("s", {"retention": "90d", "timezone": "Asia/Tokyo"}, discard_models=True)
+        for status in (agreed, restart_with(entry)):
+            assert (status["unapplied"], status["settings"]["retention"]) == (None, "90d")
 
         server.client.delete("s")
         server.client.post("s", {"cpu": 1})

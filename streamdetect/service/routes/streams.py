@@ -29,6 +29,7 @@ class StreamStatus(BaseModel):
     keys_in_memory: int = 0
     evictions: int = Field(0, description="Keys moved to disk since the models were loaded.")
     busy: bool = Field(description="A long job holds the stream, so the counts above may lag.")
+    error: str | None = Field(description="Why the models cannot be loaded.")
     kept_from: int = Field(description="The seq of the oldest stored record.")
     queued: int
     open_incidents: int

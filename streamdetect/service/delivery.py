@@ -219,7 +219,8 @@ class Alertmanager(Receiver[AlertmanagerSettings]):
         self._url = self._url.copy_with(path=base + alertmanager.ALERTS_PATH)
         self._status_url = self._url.copy_with(path=base + alertmanager.STATUS_PATH)
         self._status = alertmanager.Status()
-        self._resend_at = self._review_at = self._reviewed = 0.0
+        self._resend_at = self._reviewed = 0.0
+        self._review: asyncio.Task[float] | None = None  # runs beside delivery, so that a slow status delays no page
 
     @property
     def _hold(self) -> float:
@@ -232,11 +233,20 @@ class Alertmanager(Receiver[AlertmanagerSettings]):
                 self._gate.admit(alert, time.time())
         super().enrol()
 
+    async def run(self) -> None:
+        try:
+            await super().run()
+        finally:
+            if self._review:
+                self._review.cancel()
+                await asyncio.gather(self._review, return_exceptions=True)
+
     async def _deliver(self, notices: list[Notice]) -> None:
         now = time.time()
         resend = now >= self._resend_at
-        if resend or now >= self._review_at:
-            notices = notices + await self._review_holds()
+        if (review := self._review) and review.done():
+            self._review = None
+            notices = notices + self._gate.end_holds(self._reviewed - self._hold, review.result())
         if resend:
             self._resend_at = now + self.settings.resend.total_seconds()
             notices = notices + self._gate.announced()
@@ -245,19 +255,21 @@ class Alertmanager(Receiver[AlertmanagerSettings]):
         for begin in range(0, len(unsent), _ALERTS_A_REQUEST):
             await self._send(unsent[begin : begin + _ALERTS_A_REQUEST])
         self._gate.mark_sent(latest, time.time())
-        self._review_at = max(self._gate.held_since + self._hold, self._reviewed + _BETWEEN_REVIEWS)
-        self._wake_at = min(self._resend_at, self._review_at)
+        review_at = max(self._gate.held_since + self._hold, self._reviewed + _BETWEEN_REVIEWS)
+        if not self._review and (resend or now >= review_at):
+            self._review = asyncio.create_task(self._last_start())
+            self._review.add_done_callback(lambda _: self.news.set())
+        self._wake_at = self._resend_at if self._review else min(self._resend_at, review_at)
 
-    async def _review_holds(self) -> list[Notice]:
-        """End the holds of the incidents that Alertmanager has had for long enough, without a restart."""
+    async def _last_start(self) -> float:
+        """When Alertmanager last started, and so forgot the incidents that are on hold."""
         self._reviewed = time.time()
         known = await self._read_status()
         if not known and self._gate.held_since + self._hold <= self._reviewed:
             # It serves no status, or it is down and may have told no one. In that case this waits until it is back.
             await self._send([])
             known = await self._read_status()
-        started = self._status.started if known else self._back_since  # any failure may have been a restart
-        return self._gate.end_holds(self._reviewed - self._hold, started)
+        return self._status.started if known else self._back_since  # any failure may have been a restart
 
     async def _read_status(self) -> bool:
         headers = self._headers | {"Accept-Encoding": "identity"}

@@ -1,6 +1,7 @@
 """Short incidents against a real Alertmanager, whose waits are scaled down."""
 
 import json
+import threading
 import time
 from contextlib import contextmanager
 from datetime import datetime
@@ -18,6 +19,26 @@ from tests.servers import wait_for
 
 SHIPPED_ROUTE = yaml.safe_load((Path(__file__).parents[2] / "docker/alertmanager.yml").read_text())["route"]
 WAITS = {"group_wait": "8s", "group_interval": "10s"}
+
+
+def test_a_status_that_hangs_delays_no_page(tmp_path):
+    asked, over = [], threading.Event()
+
+    def status():
+        asked.append(True)
+        over.wait()
+        return ""
+
+    with Site(status) as site:
+        try:
+            with configured(tmp_path, f'[[alertmanagers]]\nurl = "{site.url}"\nresend = "1s"') as server:
+                server.client.post("web", records(noise(300)))
+                before = len(asked)
+                wait_for(lambda: len(asked) > before)  # one has just begun to hang
+                server.client.post("web", records([500]))
+                wait_for(lambda: any(site.got("/api/v2/alerts")), 6)
+        finally:
+            over.set()
 
 
 class OnCall:

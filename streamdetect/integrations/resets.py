@@ -9,20 +9,25 @@ from streamdetect.kernels import helper
 EVIDENCE = struct(
     peak="<f8",  # the highest recent value
     rise="<f8",  # the largest recent rise from one sample to the next
-    doubt=np.uint8,  # that it is a counter
+    doubt="<f4",  # that it is a counter
     rises=np.uint8,  # since the last fall; they stay once they reach _PROVEN
+    climb=np.uint8,  # the rises since the last fall, while it is taken for a gauge
     repeats=np.uint8,  # of its first value, before it moved
     suspect=np.uint8,  # how many rises it still needs to pass off its last fall as a reset
     moved=np.bool_,
     fell=np.bool_,  # at its last move
-    gauge=np.bool_,  # the verdict, which stays: a gauge that climbs for long must not lose its incident for that
+    gauge=np.bool_,  # the verdict
 )
 _PROVEN = 16  # rises
 _CONSTANT = 7  # repeats
 _RISES_TO_CLEAR = 3
+_COUNTING = 2  # rises, after which one fall alone makes no gauge
+_LONG_CLIMB = 250  # rises; many, since a gauge that climbs for this long loses its incident
+_ROUNDING = 1e-12  # of a value: a sum of floats depends on their order
 _FADING, _SLOW_FADING = 0.75, 0.99  # a proven counter's peak and pace must outlast a crash loop
 # What a fall that no reset explains adds to the doubt, and what a weaker sign adds. Each rise takes 1 away.
 _FALL, _HINT = 24, 12
+_DOUBT_FADING = 0.995  # at each sample that does not move
 _ENOUGH, _ENOUGH_IF_PROVEN = 44, 66
 
 
@@ -33,9 +38,20 @@ def is_constant(evidence: Struct) -> bool:
 
 
 @helper
+def is_rounding(previous: float, value: float) -> bool:
+    return abs(value - previous) <= _ROUNDING * abs(previous)
+
+
+@helper
 def weigh(evidence: Struct, previous: float, value: float, after_gap: bool) -> None:
     """Take in the step from one value to the next."""
-    proven, doubt = evidence.rises >= _PROVEN, int(evidence.doubt)
+    value = previous if is_rounding(previous, value) else value
+    if evidence.gauge:
+        evidence.climb = 0 if value < previous else evidence.climb + (value > previous)
+        if evidence.climb < _LONG_CLIMB:
+            return
+        evidence.climb, evidence.doubt, evidence.suspect, evidence.rises = 0, 0, 0, _PROVEN
+    proven, doubt = evidence.rises >= _PROVEN, np.float64(evidence.doubt)
     evidence.peak = max(_SLOW_FADING * evidence.peak, previous)
     if value > previous:
         evidence.rise = max((_SLOW_FADING if proven else _FADING) * evidence.rise, value - previous)
@@ -44,18 +60,20 @@ def weigh(evidence: Struct, previous: float, value: float, after_gap: bool) -> N
         doubt -= 1
     elif value < previous:
         if not (after_gap or _may_be_reset(evidence, previous, value)):
-            evidence.suspect = _RISES_TO_CLEAR
+            evidence.suspect = _RISES_TO_CLEAR if evidence.rises < _COUNTING else 0
             doubt += _FALL
         elif evidence.fell and not (after_gap or proven):  # even in a crash loop, most processes live to count
             doubt += _HINT
         evidence.rises = _PROVEN if proven else 0
-    elif evidence.suspect and not proven:  # it stays where it fell
+    elif evidence.suspect:  # it stays where it fell
         doubt += _HINT
-    elif not evidence.moved:
+    elif evidence.moved:
+        doubt *= _DOUBT_FADING
+    else:
         evidence.repeats = min(evidence.repeats + 1, _CONSTANT)
     if value != previous:
         evidence.moved, evidence.fell = True, value < previous
-    evidence.doubt = max(doubt, 0)
+    evidence.doubt = max(float(doubt), 0.0)
     evidence.gauge = doubt >= (_ENOUGH_IF_PROVEN if proven else _ENOUGH)
 
 

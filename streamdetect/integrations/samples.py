@@ -9,7 +9,7 @@ import numpy as np
 
 from streamdetect.arrays import Array, Ints, Struct, struct
 from streamdetect.integrations.metric_types import BY_VALUES, COUNTER, GAUGE
-from streamdetect.integrations.resets import EVIDENCE, is_constant, weigh
+from streamdetect.integrations.resets import EVIDENCE, is_constant, is_rounding, weigh
 from streamdetect.integrations.timeline import (
     ADJACENT,
     POINTS,
@@ -87,7 +87,7 @@ def _add_newest(state: Struct, type: int, records: Array, count: int) -> int:
     newest = line.size - 1
     undecided = type == BY_VALUES and not evidence.gauge
     before = value_before(line, newest)
-    if undecided and before >= 0 and math.isfinite(line.values[newest]):
+    if type == BY_VALUES and before >= 0 and math.isfinite(line.values[newest]):
         weigh(evidence, line.values[before], line.values[newest], follows_gap(line, newest))
     key = _key(state, type)
     state.live[COUNTER] = key == COUNTER
@@ -140,4 +140,6 @@ def _rate(line: Struct, point: int) -> float:
     if before < 0 or not math.isfinite(line.values[point]):
         return math.nan
     rate = (line.values[point] - line.values[before]) * 1e3 / (line.times[point] - line.times[before])
-    return float(rate) if rate >= 0 else math.nan
+    if rate < 0:
+        return 0.0 if is_rounding(line.values[before], line.values[point]) else math.nan
+    return float(rate)

@@ -1,12 +1,12 @@
 """The series' states as stored format 1 has them, which keep only each series' newest sample."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from streamdetect.arrays import Array, struct
 from streamdetect.integrations.metric_types import COUNTER, GAUGE
-from streamdetect.integrations.series import SAVED
+from streamdetect.integrations.series import SAVED, slices
 from streamdetect.integrations.timeline import ADJACENT, UNEVEN
 
 _SERIES = struct(
@@ -22,11 +22,14 @@ _SERIES = struct(
 _KINDS = {GAUGE: 1, COUNTER: 2}
 
 
-def converted(entries: Iterable[bytes]) -> Array:
-    """What a `SeriesTable` would have saved, given the entries of the old journal."""
+def converted(entries: Iterable[bytes]) -> Iterator[Array]:
+    """What a `SeriesTable` would have saved, given entries of the old journal."""
     newest_first = np.frombuffer(b"".join(entries), _SERIES)[::-1]
     old = newest_first[np.unique(newest_first["fingerprint"], return_index=True)[1]]
-    old = old[old["time"] >= 0]
+    return map(_saved, slices(old[old["time"] >= 0]))
+
+
+def _saved(old: Array) -> Array:
     saved = np.zeros(len(old), SAVED)
     saved["fingerprint"], saved["heard"] = old["fingerprint"], old["heard"]
     state = saved["state"]

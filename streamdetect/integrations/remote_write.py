@@ -74,6 +74,7 @@ def read(body: bytes) -> WriteRequest:
         raise InputError("the body is not a prometheus.WriteRequest", "invalid_protobuf", status=400) from None
     if sample_count > MAX_SAMPLES:
         raise InputError(f"a request holds at most {MAX_SAMPLES:,} samples", "too_many_values", status=413)
+    family_count = min(family_count, MAX_SAMPLES)  # each becomes a string
     gauges, counters = (_names(data, families[:family_count], types) for types in (_GAUGE_TYPES, _COUNTER_TYPES))
     return WriteRequest(data, samples[:sample_count], gauges, counters)
 

@@ -2,32 +2,27 @@
 
 import asyncio
 import time
+import weakref
 from collections import Counter
 from dataclasses import replace
 from functools import partial
 
 import cramjam
-import msgspec
-import numpy as np
 
 from streamdetect.errors import InputError
-from streamdetect.integrations import old_series, remote_write
+from streamdetect.integrations import remote_write
 from streamdetect.integrations.metric_types import MetricTypes
-from streamdetect.integrations.remote_write import WriteRequest
-from streamdetect.integrations.series import KEY, SAVED, TIME, VALUE, Conversion, SeriesTable
+from streamdetect.integrations.series import KEY, TIME, VALUE, Conversion, SeriesTable
+from streamdetect.integrations.series_store import SeriesStore
 from streamdetect.records.batch import Batch
 from streamdetect.records.decoder import Decoder
 from streamdetect.service import metrics
 from streamdetect.service.service import Service
 from streamdetect.store import catalogue
-from streamdetect.store.database import Write
-from streamdetect.store.journal import Journal
 
-_GAUGES_NOTE, _COUNTERS_NOTE, _STATES_NOTE = "gauges", "counters", "states of series"
 _EXAMPLE = {TIME: "2026-01-01T00:00:00Z", KEY: "up", VALUE: 1.5}
-_JOURNAL_GROWTH = 2  # times the states' size, before they are saved and the journal begins anew
-_LEAST_JOURNAL = 2**18
-_SERIES_A_KEY = 2  # buckets and other series without a key need a place in the table too
+_FEW_SERIES = 10_000  # whose states the event loop may copy itself
+_BETWEEN_PRUNINGS = 3_600  # seconds, while the table is full
 
 
 def compile_kernels() -> None:
@@ -43,12 +38,11 @@ class RemoteWriter:
         self.waiting = 0
         self._service, self._name = service, name
         self._turn = asyncio.Lock()
-        self._journal = Journal(service.database, name, "samples")
-        self._old_journal = Journal(service.database, name, "series")  # of format 1; read until the first save
-        self._journal_bytes = 0
+        self._disk = SeriesStore(service.database, name, None)
         self._table = SeriesTable(MetricTypes())
-        self._types_unsaved = self._save_due = False
-        self._generation: int | None = None
+        self._pruned = 0.0
+        self._account = f"series of {name} at {id(self)}"  # in the memory budget, where models give way to the table
+        weakref.finalize(self, service.budget.forget, self._account)
 
     @property
     def has_stream(self) -> bool:
@@ -78,19 +72,21 @@ class RemoteWriter:
 
     async def _store(self, body: bytes) -> Conversion:
         definition = self._definition
-        if definition is None or definition.generation != self._generation:  # it may have been deleted meanwhile
-            await asyncio.to_thread(self._load)
-            self._generation = definition.generation if definition else None
+        if definition is None or definition.generation != self._disk.generation:  # it may have been deleted meanwhile
+            await asyncio.to_thread(self._load, definition.generation if definition else None)
         settings = self._service.stream_for_writing(self._name).engine.decoder.settings
         if self._table.types.override(settings.metric_types):
             self._table.rename()
-        conversion = await asyncio.to_thread(lambda: self._convert(remote_write.read(body)))
-        if len(conversion.taken) or self._types_unsaved:
-            writes, journal_bytes = await asyncio.to_thread(self._writes, conversion)
+        conversion = await asyncio.to_thread(self._convert, body)
+        self._service.budget.allowance(self._account, self._table.memory)
+        if writes := self._disk.additions(conversion.taken.tobytes(), self._table.types):
             read = partial(_under_schema, conversion.batch)
             await self._service.post(self._name, b"", read, writes=writes, at_once=read)
-            self._journal_bytes, self._types_unsaved, self._save_due = journal_bytes, False, False
-        self._table.keep(conversion)
+            self._table.types.mark_saved()
+        if len(conversion.states) > _FEW_SERIES:
+            await asyncio.to_thread(self._table.keep, conversion)
+        else:
+            self._table.keep(conversion)
         if conversion.ended:
             stream = self._service.stream(self._name)
             try:
@@ -100,45 +96,20 @@ class RemoteWriter:
                 raise
         return conversion
 
-    def _load(self) -> None:
-        """The states as they were last saved, and then the samples that came after."""
-        note = partial(catalogue.note, self._service.database, self._name)
-        types = MetricTypes(*(msgspec.json.decode(note(topic) or b"[]") for topic in (_GAUGES_NOTE, _COUNTERS_NOTE)))
-        if saved := note(_STATES_NOTE):
-            table = SeriesTable(types, np.frombuffer(bytes(cramjam.zstd.decompress(saved)), SAVED))
-        else:
-            table = SeriesTable(types, old_series.converted(self._old_journal.read()))
-        entries = self._journal.read()
-        table.replay(entries)
-        self._table, self._journal_bytes = table, sum(map(len, entries))
+    def _load(self, generation: int | None) -> None:
+        self._disk.generation, self._table = None, SeriesTable(MetricTypes())  # so that two tables are never held
+        disk = SeriesStore(self._service.database, self._name, generation)
+        self._table, self._disk = disk.load(), disk
 
-    def _convert(self, request: WriteRequest) -> Conversion:
-        table = self._table
-        long_journal = self._journal_bytes > max(_JOURNAL_GROWTH * table.state_bytes, _LEAST_JOURNAL)
-        if long_journal or len(table) > 2 * self._most_series():
-            table.prune(self._most_series())
-            self._save_due = True
-        if table.types.learn(request.gauges, request.counters):
-            table.rename()
-            self._types_unsaved = True
-        return table.convert(request, time.time())
-
-    def _writes(self, conversion: Conversion) -> tuple[list[Write], int]:
-        """What to commit with the records, and the size of the journal after that."""
-        entry, types = conversion.taken.tobytes(), self._table.types
-        set_note = partial(catalogue.set_note, self._name)
-        if self._save_due:
-            saved = bytes(cramjam.zstd.compress(self._table.save().tobytes(), 1))
-            writes = [set_note(_STATES_NOTE, saved), self._journal.replace(entry), self._old_journal.clear]
-        else:
-            writes = [self._journal.append(entry)]
-        if self._types_unsaved:
-            writes.append(set_note(_GAUGES_NOTE, msgspec.json.encode(types.gauges)))
-            writes.append(set_note(_COUNTERS_NOTE, msgspec.json.encode(types.counters)))
-        return writes, len(entry) + (0 if self._save_due else self._journal_bytes)
-
-    def _most_series(self) -> int:
-        return max(_SERIES_A_KEY * self._service.settings.max_keys, remote_write.MAX_SAMPLES)
+    def _convert(self, body: bytes) -> Conversion:
+        request, table, now = remote_write.read(body), self._table, time.time()
+        if self._disk.is_save_due(table) or (table.is_full and now - self._pruned > _BETWEEN_PRUNINGS):
+            table.prune()
+            self._disk.save(table)
+            self._pruned = now
+        if news := table.types.learn(request.gauges, request.counters):
+            table.rename(news)
+        return table.convert(request, now)
 
 
 def _under_schema(batch: Batch, decoder: Decoder) -> list[tuple[Batch, Decoder]]:

@@ -22,8 +22,8 @@ LABELS = st.dictionaries(st.text(min_size=1, max_size=6), st.text(min_size=1, ma
 
 def convert(table, timeseries, metadata=(), now=NOW):
     request = remote_write.read(body(timeseries, metadata))
-    if table.types.learn(request.gauges, request.counters):
-        table.rename()
+    if news := table.types.learn(request.gauges, request.counters):
+        table.rename(news)
     conversion = table.convert(request, now)
     table.keep(conversion)
     return conversion
@@ -174,13 +174,15 @@ def test_regrouping_repeats_and_restarts_change_nothing(steps):
     samples = [sample(name, t, STALE if t == 20 else shape(t)) for t in times for name, shape in shapes.items()]
     expected = records(convert(SeriesTable(MetricTypes()), samples))
     assert {key for key, _, _ in expected} >= {"level", "rate(hits_total)", "idle_total", "wobbly_total"}
-    table, saved, journal, found, end = SeriesTable(MetricTypes()), None, [], [], 0
+    table, saved, journal, found, end = SeriesTable(MetricTypes()), [], [], [], 0
     for forward, back, save, restart in [*steps, (len(samples), 0, False, False)]:
         if save:
-            table.prune(100)
-            saved, journal = table.save(), []
+            table.prune()
+            saved, journal = list(table.save()), []
         if restart:
-            table = SeriesTable(MetricTypes(), saved)
+            table = SeriesTable(MetricTypes())
+            for part in saved:
+                table.restore(part)
             table.replay(journal)
         conversion = convert(table, samples[max(end - back, 0) : end + forward])
         journal.append(conversion.taken.tobytes())
@@ -192,7 +194,7 @@ def test_regrouping_repeats_and_restarts_change_nothing(steps):
 def test_series_that_are_long_gone_are_forgotten(table):
     convert(table, [sample("old", 1, 1)], now=NOW)
     convert(table, [sample("new", 1, 1)], now=NOW + 90_000)
-    table.prune(100)
+    table.prune()
     assert records(convert(table, [sample("old", 1, 1), sample("new", 1, 1)])) == [("old", 1, 1)]
 
 

@@ -64,10 +64,10 @@ def test_a_full_disk_can_be_looked_at_and_emptied(tmp_path, disk, remedy, ending
 
 def test_retention_that_finds_no_room_leaves_enough_to_start_and_delete(tmp_path, disk):
     with Server(tmp_path, checkpoint_interval="1h") as server:
-        while post(server, "large", keys=3_000) == 200:
+        while post(server, "large", keys=10_000) == 200:
             pass
         use_up(disk)
-        assert post(server, "large", keys=3_000) == 507
+        assert post(server, "large", keys=10_000) == 507
         server.client.configure("large", {"retention": "1s"})
         wait_for(lambda: any(entry["message"] == "upkeep failed" for entry in server.log()))
         use_up(disk)

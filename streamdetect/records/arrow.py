@@ -2,24 +2,29 @@
 
 import re
 import struct
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO
+from itertools import chain
+from typing import IO, Any
 
 import msgspec
 import pyarrow as pa
 
 from streamdetect.errors import InputError
-from streamdetect.limits import MAX_NESTING, MAX_WHOLE_BYTES
-from streamdetect.records import json_records
+from streamdetect.limits import MAX_WHOLE_BYTES
+from streamdetect.records.arrow_columns import Flattener, all_types, is_view, viewed_bytes
 from streamdetect.records.batch import Stray
-from streamdetect.records.columns import ArrowArray, Columns, Room, check_size, field_names, in_chunks, quoted
+from streamdetect.records.columns import Columns, Room, check_size, field_names, in_chunks
 from streamdetect.records.schema import Role
 
 METADATA_KEY = b"streamdetect"
 _FILE_START = b"ARROW1"
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3  # kinds of message in Arrow's Message.fbs
 _BUFFER_BYTES = 256  # what Arrow spends on each buffer, however short
+_ARRAY_BYTES = 512  # and on each array
+_LISTED_BYTES = 16  # and on each value in a list of Parquet
+_RUN_BYTES = 2**24  # of short batches that are read as one
+_MOST_REPEATS = 16  # times the limit on bytes, in dictionaries that Arrow checks again for each batch
 
 
 class Declared(msgspec.Struct):
@@ -45,11 +50,11 @@ def body_chunks(data: bytes, max_fields: int, max_bytes: int) -> Iterator[Column
     with refusing_damage("Arrow IPC"):
         stream = pa.py_buffer(_stream_in_file(data) if data.startswith(_FILE_START) else data)
         _check_unpacked_size(stream, max_bytes)
-        table = pa.ipc.open_stream(stream).read_all()
-        own = (table.schema.metadata or {}).get(METADATA_KEY)
+        reader = pa.ipc.open_stream(stream)
+        own = (reader.schema.metadata or {}).get(METADATA_KEY)
         declared = msgspec.json.decode(own, type=Declared) if own else Declared()
         begin = 0
-        for columns in _validated(table, max_fields):
+        for columns in _bounded(reader, reader.schema, max_fields, max_bytes):
             columns.roles, columns.evident_key = declared.roles, declared.evident_key
             columns.strays = [
                 stray.in_row(stray.row - begin)
@@ -92,19 +97,59 @@ def parquet_chunks(
     with refusing_damage("Parquet"):
         reader = ParquetFile(file, buffer_size=2**16, pre_buffer=False)
         about = reader.metadata
-        if max_bytes:
-            check_size(about.num_rows, about.num_columns, max_fields)
-            _check_bytes(sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)), max_bytes)
-            # Text that repeats is small in the file, and must stay so.
-            texts = [column.name for column in reader.schema_arrow if "string" in str(column.type)]
-            reader = ParquetFile(file, read_dictionary=texts)
         names = list(wanted) if wanted and set(wanted) <= set(reader.schema_arrow.names) else None
-        for batch in reader.iter_batches(_rows_in(cells, about.num_columns), columns=names, use_threads=False):
-            yield from _validated(batch, max_fields)
+        options = {"batch_size": _rows_in(cells, about.num_columns), "columns": names, "use_threads": False}
+        if not max_bytes:
+            for batch in reader.iter_batches(**options):
+                yield from _validated(batch, max_fields)
+            return
+        _check_parquet_size(about, max_fields, max_bytes)
+        # Text that repeats is small in the file, and must stay so. Nested dictionaries cannot span row groups.
+        texts = [at for at in range(about.num_columns) if about.schema.column(at).physical_type == "BYTE_ARRAY"]
+        reader = ParquetFile(file, read_dictionary=texts)
+        batches = (
+            batch for at in range(about.num_row_groups) for batch in reader.iter_batches(row_groups=[at], **options)
+        )
+        if (first := next(batches, None)) is not None:
+            yield from _bounded(chain([first], batches), first.schema, max_fields, max_bytes)
+
+
+def _check_parquet_size(about: Any, max_fields: int, max_bytes: int) -> None:
+    check_size(about.num_rows, about.num_columns, max_fields)
+    groups = [about.row_group(at) for at in range(about.num_row_groups)]
+    size = sum(group.total_byte_size for group in groups)
+    for at in range(about.num_columns):
+        column = about.schema.column(at)
+        # Lists, and values of a fixed length, are unpacked in full however often they repeat.
+        each = max(column.length, 0) + _LISTED_BYTES * (column.max_repetition_level > 0)
+        size += each and each * sum(max(group.column(at).num_values, 0) for group in groups)
+    _check_bytes(size, max_bytes)
 
 
 def _rows_in(cells: int, fields: int) -> int:
     return max(cells // max(fields, 1), 64)
+
+
+def _bounded(
+    batches: Iterable[pa.RecordBatch], schema: pa.Schema, max_fields: int, max_bytes: int
+) -> Iterator[Columns]:
+    """A stranger's batches, as at least one chunk. They are not all held, since each may have its own dictionary."""
+    kinds = [kind for column in schema for kind in all_types(column.name, column.type)]
+    has_views = any(map(is_view, kinds))
+    run: list[pa.RecordBatch] = []
+    held = checked = viewed = 0
+    for batch in batches:
+        if held > _RUN_BYTES:
+            yield from _validated(pa.Table.from_batches(run), max_fields)
+            run, held = [], 0
+        if has_views:
+            batch.validate()
+            viewed += sum(map(viewed_bytes, batch.columns))
+        size = batch.get_total_buffer_size() + _ARRAY_BYTES * len(kinds)
+        held, checked = held + size, checked + size
+        _check_bytes(max(viewed, checked // _MOST_REPEATS), max_bytes)
+        run.append(batch)
+    yield from _validated(pa.Table.from_batches(run, schema), max_fields)
 
 
 def _validated(table: pa.Table | pa.RecordBatch, max_fields: int) -> Iterator[Columns]:
@@ -155,67 +200,7 @@ def _claimed_sizes(header: bytes, body: pa.Buffer) -> Iterator[int]:
 def to_columns(table: pa.Table | pa.RecordBatch, room: Room) -> Columns:
     room.check(table.num_rows, table.num_columns)
     columns = Columns({}, table.num_rows)
+    flattener = Flattener(columns, room)
     for name, array in zip(field_names(table.schema.names), table.columns, strict=True):
-        add_array(columns, name, array, 1, room)
+        flattener.add(name, array)
     return columns
-
-
-def add_array(columns: Columns, name: str, array: ArrowArray, depth: int, room: Room) -> None:
-    if depth > MAX_NESTING:
-        raise InputError(
-            f"field {quoted(name)}: nested more than {MAX_NESTING} deep", "too_deep", field=name, status=413
-        )
-    room.check(columns.length, len(columns.named) + 1)
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks or [pa.nulls(0, array.type)])
-    kind, types = array.type, pa.types
-    if types.is_struct(kind):
-        for member, inner in zip(kind, array.flatten(), strict=True):
-            add_array(columns, f"{name}.{member.name}", inner, depth + 1, room)
-    elif types.is_nested(kind) and hasattr(array, "values"):
-        _count_nested(array, 0, room)
-        json_records.add_column(columns, name, array.to_pylist(maps_as_pydicts="lossy"), depth, room)
-    elif not types.is_null(kind):
-        columns.named[name] = _plain(name, array)
-
-
-def _count_nested(array: ArrowArray, count: int, room: Room) -> int:
-    """Add to `count` the Python objects that the array would become, and refuse too many before they are made."""
-    import pyarrow.compute as pc
-
-    kind, count = array.type, count + len(array)
-    room.check(count, 1)
-    if pa.types.is_map(kind):
-        array = array.view(pa.list_(kind.field(0)))
-    if pa.types.is_struct(kind):
-        for inner in array.flatten():
-            count = _count_nested(inner, count, room)
-    elif hasattr(array, "flatten"):
-        room.check(count + (pc.sum(pc.list_value_length(array)).as_py() or 0), 1)
-        count = _count_nested(array.flatten(), count, room)
-    return count
-
-
-def _plain(name: str, array: ArrowArray) -> ArrowArray:
-    """The array as one of the few types that the rest of the package reads."""
-    kind, types = array.type, pa.types
-    if types.is_dictionary(kind):
-        values = _plain(name, array.dictionary)
-        if types.is_large_string(values.type):
-            return pa.DictionaryArray.from_arrays(array.indices, values)
-        return values.take(array.indices)
-    if types.is_timestamp(kind) or types.is_date(kind):
-        return array.cast(pa.timestamp("us", "UTC" if getattr(kind, "tz", None) else None), safe=False)
-    if types.is_floating(kind) or types.is_decimal(kind):
-        return (array.cast(pa.string()) if types.is_decimal(kind) else array).cast(pa.float64())
-    if types.is_integer(kind) or types.is_boolean(kind):
-        return array
-    if types.is_duration(kind):
-        return array.cast(pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.float64(), safe=False)
-    try:
-        if isinstance(kind, pa.UuidType):
-            return pa.array([value and str(value) for value in array.to_pylist()], pa.large_string())
-        return array.cast(pa.large_string())
-    except pa.ArrowException:
-        message = f"field {quoted(name)}: values of type {quoted(kind)} are neither numbers, times nor text"
-        raise InputError(message, "unsupported_type", field=name) from None

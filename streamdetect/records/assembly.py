@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamdetect.arrays import Ints
-from streamdetect.limits import MAX_KEY_LENGTH
+from streamdetect.limits import MAX_KEY_LENGTH, MAX_WHOLE_BYTES
 from streamdetect.records import zones
 from streamdetect.records.batch import NO_TEXT, NO_TIME, Batch, Stray, Text
 from streamdetect.records.columns import (
@@ -115,7 +115,10 @@ def assemble(
     if schema.time_field:
         schema = add_times(batch, schema, settings, columns, keep_bad_times=keep_bad_times)
     batch.strays.sort()
+    spare = MAX_WHOLE_BYTES  # many records may share one long word, of which the store would make copies
     for stray in batch.strays:
+        if (spare := spare - len(stray.text)) < 0:
+            raise RecordError(stray.row, stray.field, "too much text in place of numbers or times", "too_large", 413)
         if not is_unicode(stray.text):
             raise RecordError(stray.row, stray.field, "the text is not valid Unicode", "invalid_text")
     return batch, schema

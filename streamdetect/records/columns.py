@@ -152,6 +152,9 @@ def as_list(column: Column) -> list[Any]:
         return column
     if isinstance(column, np.ndarray):
         return list(column.tolist())
+    if hasattr(column, "dictionary"):  # Arrow would copy a value for each record that shares it
+        codes, values = distinct(column)
+        return [values[code] for code in codes.tolist()]
     if str(column.type).startswith("timestamp"):
         times = from_arrow(column, np.int64).view("datetime64[us]")
         texts = np.datetime_as_string(times, timezone="UTC" if column.type.tz else "naive")

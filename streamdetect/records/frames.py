@@ -82,9 +82,9 @@ def _from_pairs(header: Iterable[Any], arrays: Iterable[Any], room: Room) -> Col
 def _add_series(columns: Columns, name: str, series: Any, room: Room) -> None:
     import pyarrow as pa
 
-    from streamdetect.records import arrow
+    from streamdetect.records.arrow_columns import Flattener
 
     try:
-        arrow.add_array(columns, name, pa.array(series), 1, room)
+        Flattener(columns, room).add(name, pa.array(series))
     except (pa.ArrowException, OverflowError, UnicodeError):  # mixed values, such as a word among numbers
         json_records.add_column(columns, name, series.tolist(), 1, room)

@@ -64,9 +64,10 @@ class DelimitedText:
     def _split_line_by_line(self, block: bytes, layout: Layout, rows: Sized) -> Iterator[list[str]]:
         """Each record's cells. An error counts from the `rows` that the caller has not passed on yet."""
         width = len(layout.names)
+        # In a single column, "" is how a missing value differs from a blank line.
+        missing = [""] if width == 1 and b'""' in block else None
         for cells, _, _ in split_rows(block.decode(), layout.separator):
-            # In a single column, "" is how a missing value differs from a blank line.
-            if not any(map(str.strip, cells)) and not (width == 1 and cells == [""] and b'""' in block):
+            if not any(map(str.strip, cells)) and cells != missing:
                 continue
             if cells == layout.header or (len(cells) < max(width, 2) and is_remark(cells) and cells[0][-1] not in "!?"):
                 self._note("skipped remarks or repeated headers between the records")

@@ -1,8 +1,10 @@
 """Cutting a long JSON text between its records, so that only a part of them are Python objects at any time."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
+from uuid import uuid4
 
 from streamdetect.errors import InputError
 from streamdetect.kernels import kernel
@@ -11,9 +13,10 @@ from streamdetect.records.json_records import Part, Place, parse, too_deep
 from streamdetect.records.text import Recoder, in_pieces
 
 _OPEN, _CLOSE, _OPEN_ARRAY, _CLOSE_ARRAY, _COMMA, _COLON, _QUOTE, _BACKSLASH, _NEWLINE = b'{}[],:"\\\n'
-_SLASH, _HASH, _BACKTICK = b"/#`"
+_SLASH, _HASH, _BACKTICK, _RETURN = b"/#`\r"
 # What `_find_gap` stopped at.
 _NOTHING, _BETWEEN_VALUES, _IN_ARRAY, _FAULT, _TOO_DEEP = range(5)
+_EMPTY_ARRAY = re.compile(rb"\[\s*+\]").match
 _DEEPEST = MAX_NESTING + 3  # a record may lie in an envelope's array
 
 
@@ -23,7 +26,7 @@ def parts(pieces: Iterable[bytes], most_bytes: int | None, place: Place = Place(
     A value that cannot be cut, and is longer than `most_bytes`, is refused.
     """
     recode = Recoder()
-    rest, searched = bytearray(), 0
+    rest, searched, after_comma = bytearray(), 0, False
     for piece in chain(pieces, [None]):
         rest += piece or b""
         # Searching a long value anew for each piece would take quadratic time.
@@ -37,12 +40,13 @@ def parts(pieces: Iterable[bytes], most_bytes: int | None, place: Place = Place(
             head, rest, searched = rest, rest[gap:], 0
             del head[gap:]
             following = place.after(head)
-            if found == _IN_ARRAY:
+            if after_comma and (empty := _EMPTY_ARRAY(head)):  # the cut has hidden a trailing comma from the parser
+                raise _not_json(place.after(head[: empty.end()]))
+            if after_comma := found == _IN_ARRAY:
                 head.append(_CLOSE_ARRAY)
                 rest[0] = _OPEN_ARRAY
             if gap > MAX_RECORD_BYTES and found == _FAULT:  # too long to leave to the parser
-                message = f"line {following.line}, column {following.column - 1}: not valid JSON at or just before this"
-                raise InputError(message, "invalid_json", status=400)
+                raise _not_json(following)
             if gap > MAX_RECORD_BYTES and (shared := _shared_members(head, inner_begin, inner_end)) is not None:
                 inner = in_pieces(memoryview(head)[inner_begin:inner_end], MAX_RECORD_BYTES)
                 for part in parts(inner, most_bytes, place.after(head[:inner_begin])):
@@ -58,6 +62,11 @@ def parts(pieces: Iterable[bytes], most_bytes: int | None, place: Place = Place(
             raise _too_long(place, MAX_WHOLE_BYTES)
 
 
+def _not_json(following: Place) -> InputError:
+    message = f"line {following.line}, column {following.column - 1}: not valid JSON at or just before this"
+    return InputError(message, "invalid_json", status=400)
+
+
 def _too_long(place: Place, most_bytes: int) -> InputError:
     message = f"line {place.line}: a JSON record is unfinished, or over the limit of {most_bytes:,} bytes"
     return InputError(message, "too_large", status=413)
@@ -67,8 +76,9 @@ def _shared_members(value: bytearray, inner_begin: int, inner_end: int) -> dict[
     """If the value is an envelope around the array at that place, what it adds to each record."""
     if not inner_end or value[inner_begin] != _OPEN_ARRAY or len(value) - inner_end + inner_begin > MAX_RECORD_BYTES:
         return None
-    records = parse(Recoder()(b"".join((value[:inner_begin], b'[{"\\u0000":0}]', value[inner_end:]))))
-    is_envelope = len(records) == 1 and isinstance(records[0], dict) and records[0].pop("\0", None) == 0
+    mark = uuid4().hex  # a name that none of the other members has
+    records = parse(Recoder()(b"".join((value[:inner_begin], b'[{"%b":0}]' % mark.encode(), value[inner_end:]))))
+    is_envelope = len(records) == 1 and isinstance(records[0], dict) and records[0].pop(mark, None) == 0
     return dict(records[0]) if is_envelope else None
 
 
@@ -92,7 +102,7 @@ def _find_gap(text: bytearray, most: int) -> tuple[int, int, int, int]:
                 return (_FAULT, at + 1, 0, 0) if found == _NOTHING else (found, gap, 0, 0)
             at += 1
         elif depth == 0 and code in (_SLASH, _HASH, _BACKTICK):  # a remark, whose quotes and brackets mean nothing
-            while at < len(text) and text[at] != _NEWLINE:
+            while at < len(text) and text[at] not in (_NEWLINE, _RETURN):
                 at += 1
         elif code in (_OPEN, _OPEN_ARRAY):
             if depth > 0 and (last not in (_COMMA, _OPEN_ARRAY) if arrays & 1 else last != _COLON):

@@ -28,7 +28,7 @@ _FEWEST_IN_COLUMN = 10
 _FEW_SHARED = 8
 _STRICT = msgspec.json.Decoder()
 # Python writes NaN and Infinity, which JSON lacks. It also refuses to read very long integers as such.
-_LENIENT = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 300 else float(digits))
+_LENIENT = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) <= 4_300 else float(digits))
 
 
 class Place(NamedTuple):
@@ -56,7 +56,7 @@ class Part(NamedTuple):
 
 def starts_like_json(head: bytes) -> bool:
     text = head[:4096].decode(errors="ignore")
-    return bool(re.match(r'\{|\[\s*(?:[\[\]{"]|[-\d.,\s]+[\]\s]*$|$)', text[_skip(text, 0) :]))
+    return bool(re.match(r'\{|\[\s*+(?:[\[\]{"]|[-\d.,\s]++[\]\s]*+$|$)', text[_skip(text, 0) :]))
 
 
 def _skip(text: str, position: int) -> int:

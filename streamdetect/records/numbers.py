@@ -45,6 +45,7 @@ _IS_GROUPED = {
     ",": re.compile(r"[-+]?[1-9][0-9]{0,2}([. '])[0-9]{3}(?:\1[0-9]{3})*(?:,[0-9]*)?").fullmatch,
 }
 _NUMERIC_TYPES = {int, float, bool, type(None)}
+_LONGEST = 500  # characters, since normalizing a run of accents takes quadratic time
 _MARK_SAMPLE = 20_000  # values, over all fields
 
 
@@ -70,6 +71,8 @@ def _read_text(text: str, mark: DecimalMark) -> float | None:
     if not _IS_PLAIN[mark](text):
         if is_missing(text):
             return math.nan
+        if len(text.strip()) > _LONGEST:
+            return None
         text = _UNIT.sub(r"\1", unicodedata.normalize("NFKC", text).translate(_SIGNS).strip())
         if grouped := _IS_GROUPED[mark](text):
             text = text.replace(grouped[1], "")

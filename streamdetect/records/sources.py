@@ -140,7 +140,7 @@ class Source:
 
     def _read_text(self, pieces: Iterable[bytes], wanted: Collection[str] | None) -> Iterator[Columns]:
         pieces = as_utf8(pieces)
-        first = next(pieces)
+        first = next(pieces, b"")
         if json_records.starts_like_json(first):
             from streamdetect.records import json_parts  # loads numba
 

@@ -26,6 +26,7 @@ from streamdetect.records.columns import (
     pick,
     present,
     quoted,
+    to_arrow_array,
     to_arrow_text,
 )
 from streamdetect.records.dates import DAY, SECOND
@@ -37,7 +38,8 @@ EARLIEST, LATEST = -719_160 * DAY, 2_932_894 * DAY
 
 _SPREADSHEET_1970 = 25_569
 _DIGITS = re.compile(r"-?[0-9]{1,19}(?:[.,][0-9]+)?(?:[eE]\+?[0-9]{1,2})?").fullmatch
-_ORDERLESS = r"^\s*(?P<date>[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{2,4})"
+# Both Python and Arrow run this pattern, and they differ on what a space is.
+_ORDERLESS = r"^[^!-~]*(?P<date>[0-9]{1,2}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]{2,4})"
 _ISO_ZONE = re.compile(r"[T ].*[-+Z]").search
 
 
@@ -121,7 +123,7 @@ def _read_epoch(numbers: Array) -> Ints | None:
     """The times, if all are in one unit since 1970."""
     if numbers.dtype not in (np.int64, np.float64) or not len(numbers):
         return None
-    low, high = numbers.min(), numbers.max()
+    low, high = numbers.min().item(), numbers.max().item()  # NumPy would compare them as floats
     if low >= 1e17 and high < 9e18:
         return numbers.astype(np.int64) // 1000
     for start, end, unit in ((21e6, 1e11, SECOND), (1e11, 19e12, 1000), (1e14, 1e17, 1)):
@@ -142,7 +144,8 @@ def _typed(texts: ArrowArray) -> ArrowArray:
         if first[4:5] == "-":
             zone = "UTC" if _ISO_ZONE(first[:40]) else None
             if re.search(r"\.\d{7}", first):
-                return texts.cast(pa.timestamp("ns", zone)).cast(pa.timestamp("us", zone), safe=False)
+                times = texts.cast(pa.timestamp("ns", zone))  # a second cast would round up before 1970
+                return to_arrow_array(from_arrow(times, np.int64) // 1000, present(times), pa.timestamp("us", zone))
             return texts.cast(pa.timestamp("us", zone))
     return texts
 

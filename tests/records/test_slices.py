@@ -128,8 +128,28 @@ def test_a_long_arrow_list_is_refused_before_it_becomes_objects():
     table, sink = pa.table({"a": pa.ListArray.from_arrays([0, 10**8], pa.nulls(10**8))}), io.BytesIO()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    with pytest.raises(InputError, match="values allowed"):
+    with pytest.raises(InputError, match="more than 1,000 fields"):
         slices(sink.getvalue())
+
+
+def cut(text, size):
+    return [record for part in json_parts.parts(in_pieces(text, size), None) for record in part.records()]
+
+
+def test_a_cut_does_not_hide_a_trailing_comma():
+    with pytest.raises(InputError, match="line 2, column 1: not valid JSON"):
+        cut(b'[{"x": 1},\n]', 1)
+
+
+@pytest.mark.usefixtures("short_slices")
+def test_a_remark_ends_at_a_carriage_return():
+    assert cut(b"# remark\r" + json.dumps(RECORDS, indent=1).encode(), 100) == RECORDS
+
+
+@pytest.mark.usefixtures("short_slices")
+def test_no_name_makes_a_long_record_an_envelope():
+    record = {"\0": 0, "list": RECORDS}
+    assert cut(json.dumps(record).encode(), 100) == [record]
 
 
 texts = st.text('{}[],:"\\/#` \na', max_size=6)
@@ -141,5 +161,4 @@ values = st.recursive(
 @given(st.lists(st.dictionaries(texts, values), max_size=8), st.sampled_from([None, 1]), st.integers(1, 40))
 def test_cuts_fall_only_between_records(records, indent, size):
     for text in (json.dumps(records, indent=indent), "\n".join(json.dumps(each, indent=indent) for each in records)):
-        parts = json_parts.parts(in_pieces(text.encode(), size), None)
-        assert [record for part in parts for record in part.records()] == json_records.parse(text.encode())
+        assert cut(text.encode(), size) == json_records.parse(text.encode())

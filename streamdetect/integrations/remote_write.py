@@ -12,9 +12,11 @@ import numpy as np
 from streamdetect.arrays import Array, Ints, Struct, struct
 from streamdetect.errors import InputError
 from streamdetect.kernels import helper, kernel
+from streamdetect.limits import MAX_KEY_LENGTH
 
 MAX_BYTES = 64 * 2**20  # after decompression
 MAX_SAMPLES = 1_000_000
+_LABEL_BYTES = 8 * MAX_KEY_LENGTH  # of one series; sure to be too long for a key, so no more are read
 
 SAMPLE = struct(
     fingerprint=np.uint64,  # of its series, whatever the order of the labels
@@ -72,9 +74,9 @@ def read(body: bytes) -> WriteRequest:
         sample_count, family_count = _walk(data, samples, families)
     except ValueError:
         raise InputError("the body is not a prometheus.WriteRequest", "invalid_protobuf", status=400) from None
-    if sample_count > MAX_SAMPLES:
-        raise InputError(f"a request holds at most {MAX_SAMPLES:,} samples", "too_many_values", status=413)
-    family_count = min(family_count, MAX_SAMPLES)  # each becomes a string
+    if max(sample_count, family_count) > MAX_SAMPLES:
+        message = f"a request holds at most {MAX_SAMPLES:,} samples, and metadata of as many metrics"
+        raise InputError(message, "too_many_values", status=413)
     gauges, counters = (_names(data, families[:family_count], types) for types in (_GAUGE_TYPES, _COUNTER_TYPES))
     return WriteRequest(data, samples[:sample_count], gauges, counters)
 
@@ -101,15 +103,15 @@ def _walk(data: Array, samples: Array, families: Array) -> tuple[int, int]:
 @kernel
 def _label_spans(data: Array, at: int, end: int) -> Ints:
     """A row for each label: where its name begins and ends, and then its value."""
-    spans = np.empty(((end - at) // 4, 4), np.int64)
-    count = 0
-    while at < end:
+    spans = np.empty((min((end - at) // 4, _LABEL_BYTES), 4), np.int64)
+    count, left = 0, _LABEL_BYTES
+    while at < end and left > 0:
         tag, begin, at = _field(data, at, end)
         if tag == _LABEL:
             name, text = _find(data, begin, at, _NAME), _find(data, begin, at, _TEXT)
             if text[1] > text[0]:
-                spans[count] = name + text
-                count += 1
+                spans[count] = name[0], min(name[1], name[0] + left), text[0], min(text[1], text[0] + left)
+                count, left = count + 1, left - (name[1] - name[0]) - (text[1] - text[0])
     return spans[:count]
 
 

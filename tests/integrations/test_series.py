@@ -85,12 +85,21 @@ def test_damaged_requests_are_refused_or_read_as_the_library_reads_them(table):
         pytest.param(b"not snappy", 400, id="text"),
         pytest.param(b"\xff\xff\xff\xff\x0f\x00", 413, id="4 GB"),
         pytest.param(compressed(b"\x0a\x02\x12\x00" * 1_000_001), 413, id="many samples"),
+        pytest.param(compressed(b"\x1a\x02\x08\x02" * 1_000_001), 413, id="much metadata"),
     ],
 )
 def test_refusals(data, status):
     with pytest.raises(InputError) as refusal:
         remote_write.read(data)
     assert refusal.value.status == status
+
+
+@pytest.mark.parametrize("labels", [{"a": "é" * 10**6}, {"a" * 10**6: "b"}, {f"a{n}": "b" for n in range(10**5)}])
+def test_labels_far_too_long_for_a_key_are_not_all_read(table, labels):
+    timeseries = [sample("up", 1, 1, **labels)]
+    request = remote_write.read(body(timeseries))
+    assert len(selector(request.labels(request.samples[0]))) < 40_000
+    assert convert(table, timeseries).counts["invalid"] == 1
 
 
 @given(LABELS, st.sampled_from(["up", "a:b", "dotted.name"]))

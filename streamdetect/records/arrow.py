@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_WHOLE_BYTES
-from streamdetect.records.arrow_columns import Flattener, all_types, is_view, viewed_bytes
+from streamdetect.records.arrow_columns import Flattener, all_types, is_view, unsupported, viewed_bytes
 from streamdetect.records.batch import Stray
 from streamdetect.records.columns import Columns, Room, check_size, field_names, in_chunks
 from streamdetect.records.schema import Role
@@ -97,13 +97,14 @@ def parquet_chunks(
     with refusing_damage("Parquet"):
         reader = ParquetFile(file, buffer_size=2**16, pre_buffer=False)
         about = reader.metadata
+        _check_parquet_types(reader.schema_arrow)
         names = list(wanted) if wanted and set(wanted) <= set(reader.schema_arrow.names) else None
         options = {"batch_size": _rows_in(cells, about.num_columns), "columns": names, "use_threads": False}
         if not max_bytes:
             for batch in reader.iter_batches(**options):
                 yield from _validated(batch, max_fields)
             return
-        _check_parquet_size(about, max_fields, max_bytes)
+        _check_parquet_size(reader, max_fields, max_bytes)
         # Text that repeats is small in the file, and must stay so. Nested dictionaries cannot span row groups.
         texts = [at for at in range(about.num_columns) if about.schema.column(at).physical_type == "BYTE_ARRAY"]
         reader = ParquetFile(file, read_dictionary=texts)
@@ -114,16 +115,28 @@ def parquet_chunks(
             yield from _bounded(chain([first], batches), first.schema, max_fields, max_bytes)
 
 
-def _check_parquet_size(about: Any, max_fields: int, max_bytes: int) -> None:
+def _check_parquet_types(schema: pa.Schema) -> None:
+    """Arrow aborts the process when it reads no values into an extension of a dictionary."""
+    for column in schema:
+        for kind in all_types(column.name, column.type):
+            if isinstance(kind, pa.BaseExtensionType) and pa.types.is_dictionary(kind.storage_type):
+                raise unsupported(column.name, kind)
+
+
+def _check_parquet_size(file: Any, max_fields: int, max_bytes: int) -> None:
+    about = file.metadata
     check_size(about.num_rows, about.num_columns, max_fields)
-    groups = [about.row_group(at) for at in range(about.num_row_groups)]
-    size = sum(group.total_byte_size for group in groups)
-    for at in range(about.num_columns):
-        column = about.schema.column(at)
-        # Lists, and values of a fixed length, are unpacked in full however often they repeat.
-        each = max(column.length, 0) + _LISTED_BYTES * (column.max_repetition_level > 0)
-        size += each and each * sum(max(group.column(at).num_values, 0) for group in groups)
-    _check_bytes(size, max_bytes)
+    # Lists, and values of a fixed length, are unpacked in full however often they repeat.
+    columns = map(about.schema.column, range(about.num_columns))
+    costs = [max(column.length, 0) + _LISTED_BYTES * (column.max_repetition_level > 0) for column in columns]
+    size = 0
+    for number in range(about.num_row_groups):
+        group = about.row_group(number)
+        if any(costs):  # `group.column` aborts the process on damage, for which reading no rows raises an error
+            next(file.reader.iter_batches(0, [number], use_threads=False), None)
+        size += sum(cost * max(group.column(at).num_values, 0) for at, cost in enumerate(costs) if cost)
+        size += max(group.total_byte_size, 0)
+        _check_bytes(size, max_bytes)
 
 
 def _rows_in(cells: int, fields: int) -> int:

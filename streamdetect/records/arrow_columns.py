@@ -38,7 +38,7 @@ def all_types(name: str, kind: Any, depth: int = 1) -> Iterator[Any]:
         message = f"field {quoted(name)}: nested more than {MAX_NESTING} deep"
         raise InputError(message, "too_deep", field=name, status=413)
     if types.is_union(kind):
-        raise _unsupported(name, kind)
+        raise unsupported(name, kind)
     yield kind
     if isinstance(kind, pa.BaseExtensionType):
         inner = [kind.storage_type]
@@ -125,7 +125,7 @@ class Flattener:
         keys = Columns({}, total)
         Flattener(keys, self._room)._add(name, entries.field(0), places)
         if total and name not in keys.named:
-            raise _unsupported(name, entries.type)
+            raise unsupported(name, entries.type)
         codes, members = distinct(keys.named.get(name, []))
         self._room.check(len(sizes), len(self._columns.named) + len(members))
         by_member = np.full((len(members), len(sizes)), _ABSENT)
@@ -205,7 +205,7 @@ def _plain(name: str, array: ArrowArray) -> ArrowArray:
             return pa.array([value and str(value) for value in array.to_pylist()], pa.large_string())
         return array.cast(pa.large_string())
     except pa.ArrowException:
-        raise _unsupported(name, kind) from None
+        raise unsupported(name, kind) from None
 
 
 def _in_microseconds(array: ArrowArray, kind: Any) -> ArrowArray:
@@ -215,6 +215,6 @@ def _in_microseconds(array: ArrowArray, kind: Any) -> ArrowArray:
     return array.cast(options=pc.CastOptions(kind, allow_time_truncate=True))
 
 
-def _unsupported(name: str, kind: Any) -> InputError:
+def unsupported(name: str, kind: Any) -> InputError:
     message = f"field {quoted(name)}: values of type {quoted(kind)} are neither numbers, times nor text"
     return InputError(message, "unsupported_type", field=name)

@@ -149,3 +149,16 @@ def test_any_space_may_come_before_a_date(space):
 
 def test_a_long_identifier_keeps_its_digits_beside_an_infinity(post):
     assert post(f'{{"id": {10**400}, "x": Infinity}}')[0]["id"] == str(10**400)
+
+
+def test_parquet_whose_statistics_do_not_fit_its_schema_is_refused(read):
+    optional, required = b"\x25\x02\x18\x07element", b"\x25\x00\x18\x07element"
+    with pytest.raises(InputError, match="not valid Parquet"):
+        read(parquet(pa.array([[[1, None]]])).replace(optional, required), max_bytes=2**20)
+
+
+def test_parquet_with_an_extension_of_a_dictionary_is_refused(read):
+    words = pa.array(["a"]).dictionary_encode()
+    lists = pa.ListArray.from_arrays([0, 0], pa.opaque(words.type, "a", "b").wrap_array(words))
+    with pytest.raises(InputError, match="neither numbers"):
+        read(parquet(lists))

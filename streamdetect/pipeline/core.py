@@ -75,7 +75,7 @@ class Pipeline:
         self._retires = retires
         self._swept: int | None = None
         self._needs: list[str] = []
-        self._doubts = Doubts()
+        self._doubts = Doubts(self.settings)
         self._alerts_raised = 0
         self._set_fields(self.settings.fields or ())
 
@@ -118,7 +118,7 @@ class Pipeline:
         if self._needs:
             result.advice += self._needs
         if batch.texts:
-            result.advice += self._doubts.about(batch, self.settings)
+            result.advice += self._doubts.about(batch)
         if result.advice:
             result.warnings += dict.fromkeys(result.advice)
         if result.refused:
@@ -149,7 +149,7 @@ class Pipeline:
         """Change the rules, such as `frozen` or `sensitivity`, from the next record on. The models stay as they are."""
         settings = StreamSettings.read(settings)
         settings.require_models_of(self.settings)
-        self.settings = settings
+        self.settings, self._doubts = settings, Doubts(settings)
         self._decoder = Decoder(settings, self._decoder.schema)
         self._set_fields(self.fields)
 

@@ -71,6 +71,8 @@ class Batch:
 
     def text_cells(self) -> int:
         """The room that its labels and strays take, counted in numbers of eight bytes."""
+        if not self.texts and not self.strays:
+            return 0
         labels = sum(sum(map(len, text.labels)) for text in self.texts.values())
         return (labels + sum(len(stray.text) for stray in self.strays)) // 8
 
@@ -97,20 +99,24 @@ def joinable(items: Iterable[T], batch_of: Callable[[T], Batch], most_cells: int
     run: list[T] = []
     numbers, texts = set[str](), set[str]()
     rows = words = 0
+    last: Batch | None = None
     for item in items:
         batch = batch_of(item)
-        its_words = batch.text_cells()
-        if run:
-            width = len(numbers.union(batch.fields)) + len(texts.union(batch.texts)) + 1
-            fits = (rows + len(batch)) * width + words + its_words <= most_cells
-            same_roles = numbers.isdisjoint(batch.texts) and texts.isdisjoint(batch.fields)
-            if not (fits and same_roles and batch.evident_key == batch_of(run[0]).evident_key):
-                yield run
-                run, numbers, texts, rows, words = [], set(), set(), 0, 0
+        rows += len(batch.values)
+        words += (its_words := batch.text_cells())
+        is_alike = last is not None and last.fields is batch.fields and last.texts.keys() == batch.texts.keys()
+        if not is_alike:
+            numbers.update(batch.fields)
+            texts.update(batch.texts)
+        if last is not None and (
+            rows * (len(numbers) + len(texts) + 1) + words > most_cells
+            or batch.evident_key != last.evident_key
+            or not (is_alike or numbers.isdisjoint(texts))
+        ):
+            yield run
+            run, numbers, texts, rows, words = [], set(batch.fields), set(batch.texts), len(batch), its_words
         run.append(item)
-        numbers.update(batch.fields)
-        texts.update(batch.texts)
-        rows, words = rows + len(batch), words + its_words
+        last = batch
     if run:
         yield run
 

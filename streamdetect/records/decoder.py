@@ -70,7 +70,7 @@ class Decoder:
         A short body can be slow: compressed Arrow, or sparse records that each get all of a wide stream's fields.
         """
         body = Body(data, content_type)
-        if len(data) <= _SCANNED_BYTES and self._known and body.may_be_json:
+        if len(data) <= _SCANNED_BYTES and self._known and (content_type == "application/json" or body.may_be_json):
             batch = self._known.json(data, _SLICE_CELLS)
             if isinstance(batch, Batch):
                 yield batch, self

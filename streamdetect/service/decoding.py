@@ -1,6 +1,5 @@
 """Reading a request ahead of its turn, so that one that is bad or too large is refused before it costs anyone else."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from math import prod
 
@@ -28,7 +27,7 @@ class RequestReader:
         room = max(_FEW_BYTES, min(_USUAL_GROWTH * body_bytes, _MANY_BYTES), body_bytes)
         settings = decoder.settings
         kept: list[tuple[Batch, Decoder]] | None = []
-        labels = defaultdict[str, set[str]](set)  # by key field, once there are several slices
+        labels: dict[str, set[str]] = {}  # by key field, once there are several slices
         records = state_bytes = 0
         previous: Batch | None = None
         following = decoder
@@ -40,7 +39,7 @@ class RequestReader:
             if records > 1 and (key := settings.key_fields or batch.evident_key):
                 if previous:
                     for name in key:
-                        labels[name].update(_labels(previous, name), _labels(batch, name))
+                        labels.setdefault(name, set()).update(_labels(previous, name), _labels(batch, name))
                 keys = prod(len(labels.get(name) or _labels(batch, name)) + 1 for name in key)
                 state_bytes = self._state_bytes(settings, min(keys, records), len(batch.fields))
             if kept is not None:
@@ -68,6 +67,7 @@ def _labels(batch: Batch, name: str) -> list[str]:
 
 
 def _size(batch: Batch) -> int:
-    objects = len(batch.strays) + sum(len(text.labels) for text in batch.texts.values())
-    cells = len(batch) * (len(batch.fields) + len(batch.texts) + 1) + batch.text_cells()
-    return 8 * cells + _OBJECT_BYTES * objects
+    size = batch.values.nbytes + 8 * len(batch.values) * (len(batch.texts) + 1)
+    if cells := batch.text_cells():
+        size += 8 * cells + _OBJECT_BYTES * (len(batch.strays) + sum(len(text.labels) for text in batch.texts.values()))
+    return size

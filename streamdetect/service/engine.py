@@ -316,7 +316,7 @@ class Engine:
             writes += [shared.alerts.append(scored.alerts), *map(shared.alerts.start_paging, scored.released)]
             for post, reply in zip(posts, scored.replies, strict=True):
                 if post.idempotency:
-                    writes.append(replies.keep(self.name, *post.idempotency, post.arrived, reply.encode))
+                    writes.append(replies.keep(self.name, *post.idempotency, post.arrived, reply.for_store()))
                 writes += post.writes
             if self._silence_store.must_save:
                 writes += self._save_silence()

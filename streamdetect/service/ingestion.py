@@ -64,15 +64,16 @@ class Ingestion:
     def _batches(self, posts: list[Post], readings: list[Decoded]) -> Iterator[tuple[Post, Batch]]:
         seq = self._pipeline.records
         for post, decoded in zip(posts, readings, strict=True):
-            reply, strays = Reply(first_seq=seq), StraySummary()
+            reply, strays = Reply(first_seq=seq), None
             self.replies.append(reply)
             for batch, following in slices(post.read, decoded):
                 if batch.strays:
-                    strays.add(batch.strays, reply.accepted)
+                    strays = (strays or StraySummary()).add(batch.strays, reply.accepted)
                 self.decoder = following
                 reply.accepted += len(batch.values)
                 yield post, batch
-            reply.warnings += strays.warnings()
+            if strays:
+                reply.warnings += strays.warnings()
             seq += reply.accepted
 
     def _score(self, batch: Batch, live: Bools, now: float) -> None:

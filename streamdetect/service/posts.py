@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import cramjam
 import msgspec
 
 from streamdetect.alerts import Alert
-from streamdetect.arrays import Array
 from streamdetect.pipeline import Scores
 from streamdetect.records.batch import Batch
 from streamdetect.records.decoder import Decoder
@@ -16,7 +16,8 @@ from streamdetect.store.database import Write
 # Gives a request's records in slices, each with the decoder for what follows. It may be called more than once.
 Read = Callable[[Decoder], Iterable[tuple[Batch, Decoder]]]
 
-_NUMBERS_AT_ONCE = 32_768  # no other thread runs while they are encoded
+_MANY_BYTES = 2**20
+_NUMBERS_AT_ONCE = 32_768
 
 
 class Idempotency(NamedTuple):
@@ -52,27 +53,43 @@ class Reply:
     first_seq: int = 0
     alerts: list[Alert] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    scores: dict[str, dict[str, msgspec.Raw]] | None = None
+    scores: bytes | None = None  # as JSON
 
     def encode(self) -> bytes:
         """Ask only once the alerts have their ids."""
-        reply = {
+        return (
+            msgspec.json.encode(self._members())
+            if self.scores is None
+            else b"".join((self._start(), self.scores, b"}"))
+        )
+
+    def for_store(self) -> Callable[[], bytes]:
+        """What to call inside the commit. Many scores are compressed now, so that the commit stays short."""
+        if self.scores is None or len(self.scores) < _MANY_BYTES:
+            return self.encode
+        scores = cramjam.zstd.compress(self.scores, 1)
+        return lambda: b"".join((cramjam.zstd.compress(self._start()), scores, cramjam.zstd.compress(b"}")))
+
+    def _members(self) -> dict[str, object]:
+        return {
             "accepted": self.accepted,
             "first_seq": self.first_seq,
             "alerts": self.alerts,
             "warnings": self.warnings,
         }
-        return msgspec.json.encode(reply if self.scores is None else reply | {"scores": self.scores})
+
+    def _start(self) -> bytes:
+        return msgspec.json.encode(self._members())[:-1] + b',"scores":'
 
 
-def scores_as_json(scores: dict[str, Scores]) -> dict[str, dict[str, msgspec.Raw]]:
-    """NaN becomes null."""
-    return {
-        name: {"score": _as_json(each.score), "raw": _as_json(each.raw), "anomaly": _as_json(each.anomaly)}
-        for name, each in scores.items()
-    }
-
-
-def _as_json(array: Array) -> msgspec.Raw:
-    parts = (array[begin : begin + _NUMBERS_AT_ONCE] for begin in range(0, len(array), _NUMBERS_AT_ONCE))
-    return msgspec.Raw(b"[%b]" % b",".join([msgspec.json.encode(part.tolist())[1:-1] for part in parts]))
+def scores_as_json(scores: dict[str, Scores]) -> bytes:
+    """NaN becomes null. No other thread runs while numbers are encoded, so that is done a few at a time."""
+    parts = []
+    for number, (name, each) in enumerate(scores.items()):
+        parts += [b"," if number else b"{", msgspec.json.encode(name)]
+        for start, array in ((b':{"score":[', each.score), (b'],"raw":[', each.raw), (b'],"anomaly":[', each.anomaly)):
+            parts.append(start)
+            for begin in range(0, len(array), _NUMBERS_AT_ONCE):
+                parts += [b"," * bool(begin), msgspec.json.encode(array[begin:][:_NUMBERS_AT_ONCE].tolist())[1:-1]]
+        parts.append(b"]}")
+    return b"".join([*parts, b"}"])

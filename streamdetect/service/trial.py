@@ -27,4 +27,4 @@ def score_only(pipeline: Pipeline, batches: Iterable[Batch]) -> bytes:
             parts.append(result.scores[name].findings)
     scores = scores_as_json({name: Scores(np.concatenate(parts)) for name, parts in findings.items()})
     warnings = [*strays.warnings(), *advice, *[unscored_warning(unscored, trial.keys.limit)] * bool(unscored)]
-    return msgspec.json.encode({"scores": scores, "warnings": warnings})
+    return msgspec.json.encode({"scores": msgspec.Raw(scores), "warnings": warnings})

@@ -97,7 +97,7 @@ def decode_buckets(encoded: bytes) -> Batch | None:
 
 
 def decompressed(packed: bytes) -> bytes:
-    """A MessagePack array, whether or not it was compressed."""
+    """A MessagePack array or a JSON object, whether or not it was compressed."""
     return bytes(cramjam.zstd.decompress(packed)) if packed.startswith(_ZSTD) else packed
 
 

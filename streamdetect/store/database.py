@@ -46,6 +46,20 @@ class _Waiting:
     error: Exception | None = None
 
 
+class _FairLock:
+    """A thread that takes a plain lock in a loop gets it back before any that wait for it have woken."""
+
+    def __init__(self) -> None:
+        self._lock, self._next_in_line = threading.Lock(), threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._next_in_line:
+            self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
 class Database:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -56,7 +70,7 @@ class Database:
         except Timeout:
             raise InputError(f"another streamdetect server is using the data folder {folder}") from None
         self._readers: list[sqlite3.Connection] = []  # those that are idle
-        self._write_lock = threading.Lock()
+        self._write_lock = _FairLock()
         self._waiting: list[_Waiting] = []
         self._reserve = reserves.Reserve(folder)
         self.is_full = False

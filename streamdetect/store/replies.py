@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from streamdetect.store.codec import decompressed
 from streamdetect.store.database import Database, Write
 from streamdetect.store.reserve import MOST
 
@@ -11,7 +12,7 @@ _KEPT_SECONDS = 86_400
 def find(database: Database, stream: str, key: str) -> tuple[bytes, bytes] | None:
     """The digest of the first request with this key, and its reply."""
     rows = database.read("SELECT digest, reply FROM replies WHERE stream = ? AND key = ?", stream, key)
-    return rows[0] if rows else None
+    return (rows[0][0], decompressed(rows[0][1])) if rows else None
 
 
 def keep(stream: str, key: str, digest: bytes, arrived: float, reply: Callable[[], bytes]) -> Write:

@@ -45,6 +45,13 @@ def test_long_texts_are_stored_in_short_batches(server, stream):
     assert query(server, "SELECT max(count) FROM batches WHERE stream = ?", stream)[0][0] < 200
 
 
+def test_a_long_reply_is_repeated_whole(server, stream):
+    options = {"content": as_csv(spiked(100_000)), "headers": {"Idempotency-Key": "k"}}
+    first, again = (server.http.post(f"/v1/streams/{stream}/records?scores=true", **options) for _ in range(2))
+    assert first.content == again.content
+    assert (len(again.json()["scores"]["auto"]["score"]), server.client.status(stream)["records"]) == (100_000,) * 2
+
+
 def test_too_many_scores_are_refused(server, stream):
     server.client.post(stream, {"cpu": 1})
     for route in ("records?scores=true", "score"):

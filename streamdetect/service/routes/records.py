@@ -72,9 +72,8 @@ async def store(
         raise InputError(f"an Idempotency-Key is 1 to {_LONGEST_KEY} characters", "invalid_request", status=400)
     content_type = headers.get(b"content-type", b"").decode("latin-1") or None
     async with Body(service, headers, receive) as body:
-        read, at_once = (
-            partial(way, data=body, content_type=content_type) for way in (Decoder.slices, Decoder.at_once)
-        )
+        read = partial(Decoder.slices, data=body, content_type=content_type)
+        at_once = partial(Decoder.at_once, data=body, content_type=content_type)
         return await service.post(name, body, read, key=key, backfill=backfill, scores=scores, at_once=at_once)
 
 

@@ -107,7 +107,7 @@ class Client:
 
         If a batch is refused, those before it stay stored, and the error's `record` counts from the table's start.
         """
-        from streamdetect.records.wire import bodies
+        from streamdetect.records.writing.bodies import bodies
 
         joined: dict[str, Any] = {}
         for body, content_type in bodies(table, batch_size, lambda: self.settings(stream)):

@@ -18,8 +18,8 @@ import pytest
 from paho.mqtt import publish
 
 from streamdetect import Client
+from tests.integrations.mqtt.test_mqtt import mosquitto
 from tests.integrations.stack import find_program, get_json
-from tests.integrations.test_mqtt import mosquitto
 from tests.samples import opened, records, spiked
 from tests.servers import cli_environment, free_port, wait_for
 

@@ -14,12 +14,12 @@ from streamdetect.analysis.table import Table, Verdict
 from streamdetect.arrays import Ints
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_TABLE_FIELDS
-from streamdetect.records import frames
 from streamdetect.records.assembly import assemble, learn
 from streamdetect.records.batch import Batch
 from streamdetect.records.columns import Room
-from streamdetect.records.roles import with_settings
+from streamdetect.records.formats import frames
 from streamdetect.records.schema import Schema
+from streamdetect.records.schema.roles import with_settings
 from streamdetect.settings import StreamSettings
 from streamdetect.settings.analysis import METHODS_OF, AnalysisOptions, Method
 

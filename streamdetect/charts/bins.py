@@ -13,7 +13,7 @@ import numpy as np
 from streamdetect.arrays import Array, Bools, Floats, Ints
 from streamdetect.charts.parts import Part
 from streamdetect.kernels import helper, kernel
-from streamdetect.pipeline.labels import Key, key_column
+from streamdetect.pipeline.keys.column import Key, key_column
 from streamdetect.records.batch import NO_TEXT, Batch
 
 _FIRST, _LAST, _FIRST_SEQ, _LAST_SEQ, _HEAD = range(5)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamdetect.charts.parts import Source
-from streamdetect.pipeline.labels import key_column
+from streamdetect.pipeline.keys.column import key_column
 from streamdetect.records.batch import NO_TEXT, Text, concatenate
 
 _NOW_RECORDS = 10  # of each key

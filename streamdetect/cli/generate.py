@@ -24,7 +24,7 @@ def command(scenario: str, rows: int, seed: int, output: str, truth: str | None,
 
     The scenario is seasonal unless one of those below is given.
     """
-    from streamdetect.records.output import TableWriter
+    from streamdetect.records.writing.output import TableWriter
 
     if truth and Path(truth).resolve() == Path(output).resolve():
         raise InputError("--truth and --output name the same file")

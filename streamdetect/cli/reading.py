@@ -12,9 +12,9 @@ import click
 from streamdetect.errors import InputError
 
 if TYPE_CHECKING:
-    from streamdetect.records.files import RecordFile
-    from streamdetect.records.ordering import Numbered
-    from streamdetect.records.tables import Table
+    from streamdetect.records.files.ordering import Numbered
+    from streamdetect.records.files.reader import RecordFile
+    from streamdetect.records.files.tables import Table
     from streamdetect.settings import StreamSettings
 
 Command = Callable[..., None]
@@ -112,7 +112,7 @@ def above_progress() -> AbstractContextManager[object]:
 def load_table(path: str, settings: "StreamSettings", transpose: bool, id_field: str | None, log2: bool) -> "Table":
     """Read a whole file, and say on standard error what was understood."""
     from streamdetect.cli.summary import Summary
-    from streamdetect.records.tables import read_table
+    from streamdetect.records.files.tables import read_table
 
     table = read_table(path, settings, transpose, id_field, log2)
     summary = Summary(settings, in_series=False)

@@ -52,9 +52,9 @@ def command(
 def replay(client: "Client", stream: str, file: str, settings: "StreamSettings", speed: float | None) -> None:
     from streamdetect.cli.summary import Summary, counted
     from streamdetect.records.batch import pieces
-    from streamdetect.records.export import to_arrow
-    from streamdetect.records.files import open_records
-    from streamdetect.records.wire import ARROW
+    from streamdetect.records.files.reader import open_records
+    from streamdetect.records.writing.bodies import ARROW
+    from streamdetect.records.writing.export import to_arrow
 
     summary, accepted, incidents = Summary(settings), 0, 0
     with open_records(file, settings) as records:

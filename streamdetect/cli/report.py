@@ -44,7 +44,7 @@ def command(
 
     FILE is CSV, JSON, NDJSON, Parquet, Arrow or xlsx, compressed or not; - is standard input.
     """
-    from streamdetect.records.files import open_records
+    from streamdetect.records.files.reader import open_records
     from streamdetect.report.page import page
     from streamdetect.report.series import scan_series
 

@@ -28,8 +28,8 @@ def command(file: str, settings: "StreamSettings", output: str | None, as_json: 
     """
     from streamdetect.cli.summary import Summary, counted
     from streamdetect.pipeline import Pipeline
-    from streamdetect.records.files import open_records
-    from streamdetect.records.output import TableWriter
+    from streamdetect.records.files.reader import open_records
+    from streamdetect.records.writing.output import TableWriter
 
     _check_output(file, output)
     pipeline, summary = Pipeline(settings), Summary(settings)

@@ -104,7 +104,7 @@ def _run(
 ) -> None:
     from streamdetect.cli.printing import print_alert
     from streamdetect.client import Client
-    from streamdetect.service.warm_up import compiled
+    from streamdetect.service.streams.warm_up import compiled
     from streamdetect.spark import job, sink
 
     failures: list[Exception] = []

@@ -9,8 +9,8 @@ from streamdetect.arrays import Ints
 from streamdetect.cli.printing import printable
 from streamdetect.records.batch import NO_TIME, Batch
 from streamdetect.records.columns import listed, quoted
-from streamdetect.records.export import iso_time
 from streamdetect.records.schema import Schema
+from streamdetect.records.writing.export import iso_time
 from streamdetect.settings import StreamSettings
 
 _STRAYS_SHOWN = 10

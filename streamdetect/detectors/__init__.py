@@ -1,4 +1,4 @@
-"""Streaming methods, one to a file."""
+"""Streaming methods: the default in `auto`, and the others in `published`."""
 
 from importlib import import_module
 
@@ -7,6 +7,7 @@ from streamdetect.settings.detectors import DetectorOptions
 
 
 def build(options: DetectorOptions) -> Detector:
-    """The detector of type T comes from `build` in this package's module T, which is imported only when used."""
-    detector: Detector = import_module(f"{__name__}.{options.type}").build(options)
+    """The detector of type T comes from `build` in the module T, which is imported only when it is used."""
+    package = __name__ if options.type == "auto" else f"{__name__}.published"
+    detector: Detector = import_module(f"{package}.{options.type}").build(options)
     return detector

@@ -10,7 +10,7 @@ from streamdetect.arrays import Array, Floats, Ints, struct
 from streamdetect.detectors.slab import Part, Slab
 from streamdetect.kernels import helper, kernel
 from streamdetect.pipeline.admission import PAUSE, REFUSED, period_at
-from streamdetect.pipeline.columns import sensor_readings
+from streamdetect.pipeline.fields import sensor_readings
 from streamdetect.records.batch import NO_TIME, Batch
 from streamdetect.settings import StreamSettings
 from streamdetect.settings.base import microseconds

@@ -12,22 +12,24 @@ from streamdetect.arrays import Array, Ints
 from streamdetect.detectors.base import BAND, FINDING, ROW
 from streamdetect.detectors.needs import unmet_need
 from streamdetect.limits import MAX_KEYS, MAX_NAME_LENGTH
-from streamdetect.pipeline import columns, dropouts, retirement, scoring
+from streamdetect.pipeline import fields
 from streamdetect.pipeline.activity import Activity
 from streamdetect.pipeline.admission import INVALID, LATE, PAUSED, PRESENT, REFUSED, UNSCORED, UNTIMED, admit
-from streamdetect.pipeline.buckets import MOST_ROWS
-from streamdetect.pipeline.doubts import Doubts
-from streamdetect.pipeline.gatherer import Closed, Gatherer
-from streamdetect.pipeline.keys import KeyTable
-from streamdetect.pipeline.labels import Key, categories, key_column
+from streamdetect.pipeline.buckets import dropouts, scoring
+from streamdetect.pipeline.buckets.gathering import Closed, Gatherer
+from streamdetect.pipeline.buckets.kernel import MOST_ROWS
+from streamdetect.pipeline.incidents.watchers import DetectorWatcher, Event, RangeWatcher
+from streamdetect.pipeline.incidents.wording import sentence
+from streamdetect.pipeline.keys import retirement
+from streamdetect.pipeline.keys.column import Key, categories, key_column
+from streamdetect.pipeline.keys.table import KeyTable
 from streamdetect.pipeline.progress import Progress
 from streamdetect.pipeline.result import Buckets, Result, Scores, StraySummary, unscored_warning
+from streamdetect.pipeline.role_warnings import Doubts
 from streamdetect.pipeline.rules import Rulebook
-from streamdetect.pipeline.watchers import DetectorWatcher, Event, RangeWatcher
-from streamdetect.pipeline.wording import sentence
 from streamdetect.records.batch import NO_TIME, Batch
 from streamdetect.records.decoder import Decoder
-from streamdetect.records.export import iso_time
+from streamdetect.records.writing.export import iso_time
 from streamdetect.settings import StreamSettings
 
 _CHUNK_CELLS = 16_384  # records times fields in one round of kernel calls, so that the round stays in the CPU's cache
@@ -260,9 +262,9 @@ class Pipeline:
         self._settled_columns: tuple[str, ...] | None = None
 
     def _meet_columns(self, batch: Batch) -> None:
-        if joining := columns.newcomers(batch, self.fields, self.settings):
+        if joining := fields.newcomers(batch, self.fields, self.settings):
             self._set_fields(self.fields + joining)
-        self._sources = columns.sources(batch, self.fields)
+        self._sources = fields.sources(batch, self.fields)
         # A column that has had no value yet must be looked at again in the next batch.
         settled = self.settings.fields or set(batch.fields) <= {*self.fields, *self._key_fields}
         self._settled_columns = batch.fields if settled and not self.settings.sensor_field else None

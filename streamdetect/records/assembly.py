@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from streamdetect.arrays import Ints
 from streamdetect.limits import MAX_KEY_LENGTH, MAX_WHOLE_BYTES
-from streamdetect.records import zones
 from streamdetect.records.batch import NO_TEXT, NO_TIME, Batch, Stray, Text
 from streamdetect.records.columns import (
     ArrowArray,
@@ -25,10 +24,11 @@ from streamdetect.records.columns import (
     pick,
     quoted,
 )
-from streamdetect.records.numbers import find_decimal_mark, read_numbers
-from streamdetect.records.roles import with_new_fields
 from streamdetect.records.schema import Schema
-from streamdetect.records.times import UNREADABLE, find_date_order, read_times, with_plain_type
+from streamdetect.records.schema.roles import with_new_fields
+from streamdetect.records.values import zones
+from streamdetect.records.values.numbers import find_decimal_mark, read_numbers
+from streamdetect.records.values.times import UNREADABLE, find_date_order, read_times, with_plain_type
 from streamdetect.settings import StreamSettings
 
 _OFFSET_TYPES = {"string": np.int32, "large_string": np.int64}

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_FIELDS, MAX_RECORD_BYTES, MAX_WHOLE_BYTES
-from streamdetect.records import json_records
 from streamdetect.records.batch import Batch
 from streamdetect.records.columns import Columns, in_chunks, quoted
-from streamdetect.records.delimited import DelimitedText
-from streamdetect.records.json_records import Part, Place
+from streamdetect.records.formats import json_records
+from streamdetect.records.formats.delimited import DelimitedText
+from streamdetect.records.formats.json_records import Part, Place
+from streamdetect.records.formats.text import Recoder, as_utf8, in_pieces, whole_lines
 from streamdetect.records.schema import Schema
-from streamdetect.records.text import Recoder, as_utf8, in_pieces, whole_lines
 
 Shortcut = Callable[[bytes], Batch | Columns | None]  # reads JSON of known fields, or declines
 
@@ -50,7 +50,7 @@ class Body(NamedTuple):
         if is_short and self.may_be_json and (known := shortcut(data)) is not None:
             return (known,)
         if self.is_arrow:
-            from streamdetect.records import arrow
+            from streamdetect.records.formats import arrow
 
             return arrow.body_chunks(data, MAX_FIELDS, MAX_WHOLE_BYTES)
         if not vague and not any(word in media_type for word in ("json", "csv", "tab-separated", "tsv")):
@@ -65,7 +65,7 @@ class Body(NamedTuple):
         if "json" in media_type or (vague and json_records.starts_like_json(first)):
             if is_short:
                 return _json_chunks([Part(Recoder()(first), Place(), {})], lambda _: None)
-            from streamdetect.records import json_parts  # loads numba
+            from streamdetect.records.formats import json_parts  # loads numba
 
             return _json_chunks(json_parts.parts(chain([first], pieces), MAX_RECORD_BYTES), shortcut)
         if b"\n" not in first and b"\r" not in first and (vague or len(first) > 200):

@@ -8,17 +8,17 @@ import numpy as np
 
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_FIELDS
-from streamdetect.records import frames
 from streamdetect.records.assembly import assemble, learn, learn_ahead
 from streamdetect.records.batch import Batch, concatenate
 from streamdetect.records.body import Body
 from streamdetect.records.columns import CHUNK_RECORDS, Columns, RecordError, Room, check_size
-from streamdetect.records.roles import with_settings
+from streamdetect.records.formats import frames
 from streamdetect.records.schema import Schema
+from streamdetect.records.schema.roles import with_settings
 from streamdetect.settings import StreamSettings
 
 if TYPE_CHECKING:
-    from streamdetect.records.known import KnownFields
+    from streamdetect.records.known_fields import KnownFields
 
 _SCANNED_BYTES, _PARSED_BYTES = 2**19, 2**12
 _SLICE_CELLS = 2**17  # each may hold a word, and so become a Python object
@@ -40,7 +40,7 @@ class Decoder:
         roles = self.schema.roles
         if "number" not in roles.values() or not roles.keys() >= {*self.settings.key_fields, *self.schema.time_field}:
             return None
-        from streamdetect.records.known import KnownFields  # loads numba, which a client has no use for
+        from streamdetect.records.known_fields import KnownFields  # loads numba, which a client has no use for
 
         return KnownFields(self.settings, self.schema)
 

@@ -16,7 +16,7 @@ from streamdetect.charts.history import History, Window
 from streamdetect.charts.parts import Source
 from streamdetect.charts.timeline import USUAL_FIELDS, timeline
 from streamdetect.pipeline import Pipeline
-from streamdetect.pipeline.labels import Key
+from streamdetect.pipeline.keys.column import Key
 from streamdetect.records.batch import Batch, pieces
 from streamdetect.settings import StreamSettings
 from streamdetect.store.database import Database

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from streamdetect.errors import InputError
 from streamdetect.service import metrics
-from streamdetect.service.delivery import Alertmanager, Receiver, Webhook
-from streamdetect.service.remote_write import RemoteWriter, compile_kernels
+from streamdetect.service.alerting.delivery import Alertmanager, Receiver, Webhook
 from streamdetect.service.service import Service
+from streamdetect.service.sources.prometheus import RemoteWriter, compile_kernels
 from streamdetect.settings.integrations import MqttSettings, WebhookSettings
-from streamdetect.store import pages
+from streamdetect.store import outbox
 
 if TYPE_CHECKING:
-    from streamdetect.service.mqtt import Subscriber
+    from streamdetect.service.sources.mqtt import Subscriber
 
 _TRIM_SECONDS = 5.0
 _LONGEST_BACKLOG = 1_000_000  # pages that wait for a dead receiver; the alerts themselves stay in the log
@@ -58,7 +58,7 @@ class Integrations:
         return self._writers[stream]
 
     def backlog(self, receiver: Receiver[Any]) -> int:
-        return pages.newest(self._service.database) - receiver.cursor
+        return outbox.newest(self._service.database) - receiver.cursor
 
     def _stream_status(self, stream: str) -> dict[str, Any]:
         return {
@@ -69,16 +69,16 @@ class Integrations:
     def _enrol(self) -> None:
         """Give new receivers a cursor, and forget those that have left the settings."""
         service, loop = self._service, asyncio.get_running_loop()
-        known = pages.cursors(service.database)
+        known = outbox.cursors(service.database)
         gone = known.keys() - service.settings.receivers.keys()
         for name in gone:
-            unsent = pages.newest(service.database) - known[name]
+            unsent = outbox.newest(service.database) - known[name]
             logger.warning("a receiver has left the settings", extra={"receiver": name, "backlog": unsent})
-        service.database.commit(pages.forget(gone))
+        service.database.commit(outbox.forget(gone))
         for receiver in self.receivers:
             if receiver.name not in known:
                 receiver.enrol()
-        cursors = pages.cursors(service.database)
+        cursors = outbox.cursors(service.database)
         for receiver in self.receivers:
             receiver.cursor = cursors[receiver.name]
             metrics.RECEIVER_BACKLOG.labels(receiver.name).set_function(partial(self.backlog, receiver))
@@ -95,9 +95,9 @@ class Integrations:
             await asyncio.sleep(_TRIM_SECONDS)
             self._writers = {name: w for name, w in self._writers.items() if w.waiting or w.has_stream}
             try:
-                newest = pages.newest(database)
+                newest = outbox.newest(database)
                 done = min((receiver.cursor for receiver in self.receivers), default=newest)
-                trimmed = await asyncio.to_thread(pages.trim, database, max(done, newest - _LONGEST_BACKLOG))
+                trimmed = await asyncio.to_thread(outbox.trim, database, max(done, newest - _LONGEST_BACKLOG))
                 if trimmed and newest - done > _LONGEST_BACKLOG:
                     logger.error("a receiver is too far behind, and misses its oldest alerts")
             except Exception:
@@ -106,7 +106,7 @@ class Integrations:
 
 def _subscriber(service: Service, settings: MqttSettings) -> "Subscriber":
     try:
-        from streamdetect.service.mqtt import Subscriber
+        from streamdetect.service.sources.mqtt import Subscriber
     except ModuleNotFoundError:
         raise InputError("MQTT needs an extra: pip install 'streamdetect[mqtt]'") from None
     return Subscriber(service, settings)

@@ -12,7 +12,7 @@ from contextlib import closing
 import uvicorn
 
 from streamdetect.errors import InputError
-from streamdetect.service.app import App
+from streamdetect.service.http.app import App
 from streamdetect.service.integrations import Integrations
 from streamdetect.service.logs import start_logging
 from streamdetect.service.service import Service

@@ -12,15 +12,15 @@ from typing import Any
 
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_NAME_LENGTH
-from streamdetect.service import declared
+from streamdetect.service.alerting.feed import Feed
 from streamdetect.service.disk import DiskForecast
-from streamdetect.service.engine import Engine, Shared, no_such_stream
-from streamdetect.service.feed import Feed
-from streamdetect.service.memory import MemoryBudget
-from streamdetect.service.posts import Idempotency, Post, Read, Reply
-from streamdetect.service.reconfiguration import Consent
-from streamdetect.service.stream import Stream
-from streamdetect.service.warm_up import compile_defaults
+from streamdetect.service.streams import settings_file
+from streamdetect.service.streams.engine import Engine, Shared, no_such_stream
+from streamdetect.service.streams.memory import MemoryBudget
+from streamdetect.service.streams.queue import Stream
+from streamdetect.service.streams.reconfiguration import Consent
+from streamdetect.service.streams.requests import Idempotency, Post, Read, Reply
+from streamdetect.service.streams.warm_up import compile_defaults
 from streamdetect.settings import StreamSettings
 from streamdetect.settings.server import ServerSettings
 from streamdetect.store import catalogue, replies, unfinished
@@ -95,7 +95,7 @@ class Service:
         stream = self.stream_for_writing(name)
         await stream.configure(settings, consent)
         if name in self._unapplied and settings.has_models_of(self.settings.streams[name]):
-            await asyncio.to_thread(declared.remember, self.database, name, self.settings.streams[name])
+            await asyncio.to_thread(settings_file.remember, self.database, name, self.settings.streams[name])
             self._unapplied.pop(name, None)
         return stream
 
@@ -190,7 +190,7 @@ class Service:
     async def _apply_declared(self, name: str) -> None:
         stream = self.stream_for_writing(name)
         try:
-            apply = partial(declared.apply, self.database, stream.engine, self.settings.streams[name])
+            apply = partial(settings_file.apply, self.database, stream.engine, self.settings.streams[name])
             await stream.run(apply, needs_models=False)
         except InputError as error:
             if stream.engine.stored is None and error.status < 500:

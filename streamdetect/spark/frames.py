@@ -14,7 +14,7 @@ from streamdetect.alerts import Alert
 from streamdetect.errors import InputError
 from streamdetect.records.columns import listed, quoted
 from streamdetect.settings import StreamSettings
-from streamdetect.spark import parcels, reading, shard
+from streamdetect.spark import reading, shard, shuffle
 from streamdetect.spark.plan import DEFAULT_SHARDS, Layout, Plan
 
 Settings = StreamSettings | Mapping[str, Any] | None
@@ -75,12 +75,12 @@ def alerts_of_messages(frame: DataFrame, plan: Plan, order_by: str | None) -> Da
 
 def alerts_of(frame: DataFrame, plan: Plan, read: reading.Reader) -> DataFrame:
     def pack(tables: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return parcels.pack(plan, read, tables)
+        return shuffle.pack(plan, read, tables)
 
     def process_whole(table: pa.Table) -> pa.Table:
         return shard.process_whole(plan, table)
 
-    shards, output = frame.mapInArrow(pack, parcels.PARCELS).groupBy("shard"), from_arrow_schema(shard.OUTPUT)
+    shards, output = frame.mapInArrow(pack, shuffle.PARCELS).groupBy("shard"), from_arrow_schema(shard.OUTPUT)
     if frame.isStreaming:
         _use_rocksdb(frame.sparkSession)
         outputs = shards.transformWithState(shard.Processor(plan), output, "append", "none")

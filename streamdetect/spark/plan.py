@@ -10,10 +10,12 @@ import pyarrow as pa
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_FIELDS
 from streamdetect.pipeline import Pipeline
-from streamdetect.pipeline.columns import newcomers
-from streamdetect.records import Batch, Schema, arrow, names
+from streamdetect.pipeline.fields import newcomers
+from streamdetect.records import Batch, Schema
 from streamdetect.records.columns import Room, listed, quoted
-from streamdetect.records.roles import with_new_fields, with_settings
+from streamdetect.records.formats import arrow
+from streamdetect.records.schema import names
+from streamdetect.records.schema.roles import with_new_fields, with_settings
 from streamdetect.settings import StreamSettings
 
 DEFAULT_SHARDS = 64

@@ -10,11 +10,12 @@ import pyarrow as pa
 from streamdetect.arrays import Ints
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_FIELDS
-from streamdetect.records import Batch, Decoder, arrow, json_records
+from streamdetect.records import Batch, Decoder
 from streamdetect.records.assembly import assemble, learn
 from streamdetect.records.batch import NO_TIME, concatenate
 from streamdetect.records.columns import Columns, RecordError, Room, listed, quoted
-from streamdetect.records.files import open_records
+from streamdetect.records.files.reader import open_records
+from streamdetect.records.formats import arrow, json_records
 from streamdetect.settings import StreamSettings
 from streamdetect.spark.plan import Layout, Plan
 

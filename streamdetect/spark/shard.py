@@ -14,10 +14,10 @@ from pyspark.sql.streaming.stateful_processor import StatefulProcessor, Stateful
 from pyspark.sql.types import StructType
 
 from streamdetect.alerts import Alert
-from streamdetect.pipeline.labels import Key, key_column
+from streamdetect.pipeline.keys.column import Key, key_column
 from streamdetect.pipeline.progress import Progress
 from streamdetect.records.batch import NO_TEXT, Batch
-from streamdetect.spark import parcels
+from streamdetect.spark import shuffle
 from streamdetect.spark.plan import Fit, Plan, require_fit
 
 _STATE_IN_MEMORY = 64 * 2**20  # bytes of models at a time, however many keys a shard has
@@ -57,14 +57,14 @@ class Shard:
         self.progress = progress
 
     def process(self, encoded: Iterable[bytes], most_keys: int) -> Iterator[Output]:
-        before, arrived = self.progress, parcels.opened(encoded)
-        for keys, batch in parcels.in_order(self._plan, arrived, most_keys):
+        before, arrived = self.progress, shuffle.opened(encoded)
+        for keys, batch in shuffle.in_order(self._plan, arrived, most_keys):
             for alert in self._score(keys, batch):
                 yield Output(msgspec.json.encode(alert | {"id": None}).decode())
         counts = {name: getattr(self.progress, name) - getattr(before, name) for name in COUNTS[:-1]}
         yield Output(**counts, rejected=sum(parcel.rejected for parcel in arrived))
         problems = dict.fromkeys(problem for parcel in arrived for problem in parcel.problems)
-        yield from (Output(problem=problem) for problem in list(problems)[: parcels.MOST_PROBLEMS])
+        yield from (Output(problem=problem) for problem in list(problems)[: shuffle.MOST_PROBLEMS])
 
     def _score(self, keys: list[Key], batch: Batch) -> list[Alert]:
         saved = {key: found for key in keys if self._keys and (found := self._keys.load(key))}

@@ -7,7 +7,7 @@ from typing import Literal
 import cramjam
 import msgspec
 
-from streamdetect.pipeline.labels import Key
+from streamdetect.pipeline.keys.column import Key
 from streamdetect.pipeline.progress import Progress
 from streamdetect.store.codec import decompressed
 from streamdetect.store.database import Database, Transaction, Write

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from streamdetect.arrays import Bools
-from streamdetect.pipeline.replay import Change
+from streamdetect.pipeline.history.replay import Change
 from streamdetect.records.batch import NO_TIME, Batch, concatenate, joinable
 from streamdetect.store import codec, reserve
 from streamdetect.store.database import Database, Transaction, Write

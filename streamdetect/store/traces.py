@@ -15,7 +15,7 @@ import numpy as np
 from streamdetect.arrays import Array, Floats
 from streamdetect.kernels import kernel
 from streamdetect.pipeline import Result
-from streamdetect.pipeline.columns import sources
+from streamdetect.pipeline.fields import sources
 from streamdetect.pipeline.result import Buckets
 from streamdetect.records.batch import Batch
 

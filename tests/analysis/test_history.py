@@ -5,7 +5,7 @@ import numpy as np
 from streamdetect.analysis.filters import Filter
 from streamdetect.records.batch import Batch, Text
 from streamdetect.records.schema import Schema
-from streamdetect.service.history import read_history
+from streamdetect.service.queries.history import read_history
 from streamdetect.store.log import Extent, Stored
 
 SCHEMA = Schema({"time": "time", "x": "number", "host": "text"}, time_field=("time",))

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 from benchmarks.suites import MEASURES, outcomes, skab_false_alarms
 from streamdetect import Pipeline
-from streamdetect.records.files import open_records
+from streamdetect.records.files.reader import open_records
 from tests.samples import opened
 
 MONDAY = np.datetime64("2026-01-05T00:00:00", "us")

@@ -9,7 +9,7 @@ import pytest
 from streamdetect import InputError, Pipeline
 from streamdetect.detectors.needs import unmet_need
 from streamdetect.household import SLICE
-from streamdetect.records.files import open_records
+from streamdetect.records.files.reader import open_records
 from streamdetect.settings import StreamSettings
 from tests.detectors.harness import correlated
 from tests.servers import Server, run_cli

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamdetect import InputError
-from streamdetect.records import json_records
-from streamdetect.records.arrow import METADATA_KEY
-from streamdetect.records.arrow_columns import Flattener
 from streamdetect.records.columns import Columns, Room, as_list
+from streamdetect.records.formats import json_records
+from streamdetect.records.formats.arrow import METADATA_KEY
+from streamdetect.records.formats.arrow_columns import Flattener
 from tests.fuzz.common import SETTINGS, or_refusal, post, upload
 
 NAMES = ["x", "x", "y", "ts", "date", "time", "host", "id", "", "x.y", "x.0"]

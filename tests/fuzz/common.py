@@ -2,8 +2,8 @@
 
 from streamdetect import InputError
 from streamdetect.records import Decoder
-from streamdetect.records.export import to_dicts
-from streamdetect.records.files import open_records
+from streamdetect.records.files.reader import open_records
+from streamdetect.records.writing.export import to_dicts
 from streamdetect.settings import StreamSettings
 from tests.records.test_any_input import check
 

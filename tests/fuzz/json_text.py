@@ -6,11 +6,11 @@ from functools import cache
 from unittest.mock import patch
 
 from streamdetect import InputError
-from streamdetect.records import json_parts, json_records
-from streamdetect.records.text import Recoder, in_pieces
+from streamdetect.records.formats import json_parts, json_records
+from streamdetect.records.formats.text import Recoder, in_pieces
 from tests.fuzz import values
 from tests.fuzz.common import mutated, or_refusal
-from tests.records.test_scanner import FIRST, generally, outcome, settled
+from tests.records.formats.test_json_scanner import FIRST, generally, outcome, settled
 
 BITS = [bytes([code]) for code in b'{}[],:"\\ .-+e019\0\n\r#/`\x1e\xe9']
 BITS += [b"null", b"NaN", b"true", b"\\u0000", b"\\ud800", b"//", b"```", b'"x":1,', b'"new":null,', b'"cpu":{},']

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from streamdetect.integrations import remote_write
-from streamdetect.integrations.metric_types import MetricTypes
-from streamdetect.integrations.series import SeriesTable
+from streamdetect.integrations.prometheus import remote_write
+from streamdetect.integrations.prometheus.metric_types import MetricTypes
+from streamdetect.integrations.prometheus.series import SeriesTable
 from streamdetect.records import Schema
 from tests.fuzz.common import mutated, or_refusal, records_of
+from tests.integrations.prometheus.test_series import NOW, convert, records
 from tests.integrations.prompb import GAUGE, STALE, WriteRequest, compressed, labelled, sample
-from tests.integrations.test_series import NOW, convert, records
 
 BITS = [b"\0", b"\x0a\0", b"\x12\0", b"\x22\0", b"\x1a\x02\x08\x02", b"\x7f", b"\x80", b"\xff" * 9 + b"\1", b"\x0b\x0c"]
 METRICS = ["a", "a_total", "b_count", "a_bucket", "", 'é"', "n" * 2_045]

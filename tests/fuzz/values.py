@@ -7,9 +7,9 @@ import numpy as np
 
 from streamdetect.records import Schema
 from streamdetect.records.columns import MISSING_WORDS, Columns, to_arrow_text
-from streamdetect.records.numbers import find_decimal_mark, read_numbers
-from streamdetect.records.times import find_date_order, read_times, with_plain_type
-from streamdetect.records.zones import to_utc
+from streamdetect.records.values.numbers import find_decimal_mark, read_numbers
+from streamdetect.records.values.times import find_date_order, read_times, with_plain_type
+from streamdetect.records.values.zones import to_utc
 from tests.fuzz.common import or_refusal
 
 CHARACTERS = "0123456789 .,:-+/TZzeExn()_'\t\n\x1c\xa0²٣\N{MINUS SIGN}"

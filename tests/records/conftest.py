@@ -1,8 +1,8 @@
 import pytest
 
 from streamdetect.records import Decoder
-from streamdetect.records.export import to_dicts
-from streamdetect.records.files import open_records
+from streamdetect.records.files.reader import open_records
+from streamdetect.records.writing.export import to_dicts
 from streamdetect.settings import StreamSettings
 
 

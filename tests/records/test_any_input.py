@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamdetect import InputError
-from streamdetect.records import Decoder, Schema, json_records
+from streamdetect.records import Decoder, Schema
 from streamdetect.records.columns import Room
-from streamdetect.records.export import to_arrow, to_dicts
-from streamdetect.records.files import open_records
-from streamdetect.records.tables import read_table
+from streamdetect.records.files.reader import open_records
+from streamdetect.records.files.tables import read_table
+from streamdetect.records.formats import json_records
+from streamdetect.records.writing.export import to_arrow, to_dicts
 from streamdetect.settings import StreamSettings
 
 thorough = settings(max_examples=int(os.environ.get("STREAMDETECT_EXAMPLES", "150")))

@@ -13,7 +13,7 @@ import pytest
 from streamdetect import InputError
 from streamdetect.records import Decoder, Schema
 from streamdetect.records.batch import Stray
-from streamdetect.records.export import to_arrow, to_dicts
+from streamdetect.records.writing.export import to_arrow, to_dicts
 from streamdetect.settings import StreamSettings
 
 RECORDS = [{"ts": f"2024-01-01T00:{n:02}:00Z", "host": n % 3, "cpu": n / 4, "up": n % 2 == 0} for n in range(60)]

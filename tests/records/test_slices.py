@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamdetect import InputError
-from streamdetect.records import Decoder, body, decoder, json_parts, json_records
-from streamdetect.records.export import to_dicts
-from streamdetect.records.text import in_pieces
+from streamdetect.records import Decoder, body, decoder
+from streamdetect.records.formats import json_parts, json_records
+from streamdetect.records.formats.text import in_pieces
+from streamdetect.records.writing.export import to_dicts
 from streamdetect.settings import StreamSettings
 
 RECORDS = [

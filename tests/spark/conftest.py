@@ -12,7 +12,7 @@ def java():
 @pytest.fixture(scope="module")
 def spark(java):
     """Two executor processes on loopback."""
-    from streamdetect.service.warm_up import compile_defaults
+    from streamdetect.service.streams.warm_up import compile_defaults
     from tests.spark.cluster import local_cluster
 
     compile_defaults()

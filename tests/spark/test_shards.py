@@ -12,7 +12,7 @@ pytest.importorskip("pyspark", reason="needs the spark extra")
 from streamdetect import InputError, Pipeline
 from streamdetect.pipeline.progress import Progress
 from streamdetect.settings import StreamSettings
-from streamdetect.spark import parcels, reading
+from streamdetect.spark import reading, shuffle
 from streamdetect.spark.plan import Layout, Plan, require_fit
 from streamdetect.spark.shard import COUNTS, Shard
 from tests.samples import records, spiked
@@ -42,7 +42,7 @@ class Job:
     def feed(self, *partitions):
         shards = {}
         for partition in partitions:
-            for table in parcels.pack(self.plan, self.read, partition.to_batches(700)):
+            for table in shuffle.pack(self.plan, self.read, partition.to_batches(700)):
                 for row in table.to_pylist():
                     shards.setdefault(row["shard"], []).append(row["parcel"])
         for number, encoded in shards.items():
@@ -82,7 +82,7 @@ def test_only_the_keys_of_a_micro_batch_are_loaded():
 
 
 def test_equal_times_keep_the_order_of_reading(monkeypatch):
-    monkeypatch.setattr(parcels, "_GATHERED_CELLS", 1)
+    monkeypatch.setattr(shuffle, "_GATHERED_CELLS", 1)
     table = fleet(3, 600)
     table = table.set_column(0, "ts", table["ts"].take(np.arange(len(table)) // 30 * 30))
     assert by_key(Job(plan_for(table)).feed(table).alerts) == by_key(Pipeline(SETTINGS).process(table).alerts) != {}

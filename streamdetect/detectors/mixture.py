@@ -1,8 +1,0 @@
-"""The discounting Gaussian mixture: SmartSifter with a single cell."""
-
-from streamdetect.detectors.smartsifter import SmartSifter
-from streamdetect.settings.detectors import MixtureOptions
-
-
-def build(options: MixtureOptions) -> SmartSifter:
-    return SmartSifter(options, categorical=(), cells=1, histogram_discount=options.discount, beta=1.0)

@@ -1,0 +1,1 @@
+"""From MQTT topics and payloads to records."""

@@ -1,0 +1,1 @@
+"""Which alerts a webhook or an Alertmanager gets, and in what form."""

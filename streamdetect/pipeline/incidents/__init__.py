@@ -1,0 +1,1 @@
+"""From a detector's findings to incidents and their alerts."""

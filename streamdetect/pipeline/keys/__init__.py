@@ -1,0 +1,1 @@
+"""Telling a stream's series apart, and keeping the state of each."""

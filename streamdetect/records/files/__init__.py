@@ -1,0 +1,1 @@
+"""Reading a file of any format, in time order and in bounded memory."""

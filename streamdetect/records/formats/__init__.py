@@ -1,0 +1,1 @@
+"""JSON, CSV, Arrow, workbooks and data frames, each read into columns."""

@@ -1,0 +1,1 @@
+"""Numbers, dates and times, as people write them."""

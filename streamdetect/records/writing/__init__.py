@@ -1,0 +1,1 @@
+"""Records on their way out: as JSON, as Arrow, or in a file."""

@@ -1,0 +1,1 @@
+"""Getting stored alerts to subscribers, webhooks and Alertmanagers."""

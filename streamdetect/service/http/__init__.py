@@ -1,0 +1,1 @@
+"""The HTTP and websocket interface: access, bodies, routes and the dashboard."""

@@ -1,0 +1,1 @@
+"""Long questions about a stream's stored records, which change nothing."""

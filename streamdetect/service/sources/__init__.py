@@ -1,0 +1,1 @@
+"""Records that come by another protocol than a POST of records."""

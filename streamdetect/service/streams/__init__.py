@@ -1,0 +1,1 @@
+"""One stream in the service, from its queue of requests to its commits."""

@@ -1,4 +1,7 @@
-"""What each of river's models needs in order to work on z-scores, and how to read what it says."""
+"""What each of river's models needs in order to work on z-scores, and how to read what it says.
+
+Stores hold pickles of these classes, so this module keeps its place and they keep their names.
+"""
 
 import math
 from collections import deque

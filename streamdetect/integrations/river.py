@@ -32,21 +32,20 @@ class _Adapter(base.Base):
         return left
 
     def __getstate__(self) -> dict[str, Any]:
-        pipeline, keys = self._pipeline, self._pipeline.keys
-        snapshots = {key: keys.snapshot(key) for key in keys.slots}
-        saved = keys.signature(), pipeline.progress(), snapshots
+        snapshots = self._pipeline.snapshots
+        saved = snapshots.signature, self._pipeline.progress(), {key: snapshots.get(key) for key in snapshots.in_memory}
         return vars(self) | {"_pipeline": saved, "_decoder": self._decoder.schema}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         signature, progress, snapshots = state["_pipeline"]
         self._pipeline = pipeline = self._new_pipeline()
-        if signature != pipeline.keys.signature():
+        if signature != pipeline.snapshots.signature:
             raise InputError("another release saved this model; train it again", "incompatible_state")
         pipeline.resume(progress)
         self._decoder = Decoder(pipeline.settings, state["_decoder"])
         for key, snapshot in snapshots.items():
-            pipeline.keys.restore(key, snapshot)
+            pipeline.snapshots.restore(key, snapshot)
 
     def _read(self, table: Any) -> Batch:
         batch, self._decoder = self._decoder.table(table)

@@ -15,11 +15,13 @@ KEY = struct(
     count=np.int64,  # records, or buckets, that the models have seen
     dropped=np.int64,  # added to `count` in incidents' names, which must not recur after feedback or retirement
     drop_before=np.int64,
-    taught=np.int64,
-    owed=np.int64,  # records that it learns even when frozen, because feedback made it start again
+    learnt=np.int64,
+    to_relearn=np.int64,  # records that it learns even when frozen, because feedback made it start again
     newest_time=np.int64,
     timed=np.bool_,
 )
+# What stores call these members. A change to the signature would rebuild every model.
+STORED_NAMES = {"learnt": "taught", "to_relearn": "owed"}
 # Not saved with the key.
 RESIDENCE = struct(profile=np.int32, unsaved=np.bool_)
 
@@ -122,8 +124,8 @@ def describe(
         period = periods[period_at(periods, time)]
         row.local_time += period.offset
         row.quiet = period.maintenance
-    row.learn = not row.quiet and key.taught < max(profiles[profile].lessons, key.owed)
-    key.taught += row.learn
+    row.learn = not row.quiet and key.learnt < max(profiles[profile].most_learnt, key.to_relearn)
+    key.learnt += row.learn
     key.count += 1
 
 

@@ -1,4 +1,7 @@
-"""What a pipeline knows of its stream as a whole."""
+"""What a pipeline knows of its stream as a whole.
+
+Users' pickled river estimators name this module, so it stays here.
+"""
 
 import msgspec
 

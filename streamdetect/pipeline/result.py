@@ -7,9 +7,18 @@ import numpy as np
 
 from streamdetect.alerts import Alert
 from streamdetect.arrays import Array, Bools, Floats, Ints
+from streamdetect.detectors.base import BAND, FINDING
 from streamdetect.records.batch import Batch, Stray, concatenate
 
+NO_FINDING = np.array((np.nan, np.nan, 0, False, 0), FINDING)
+NO_BAND = np.array((np.nan,) * 4, BAND)
 _WARNINGS_SHOWN = 20
+
+
+def fill(target: Array, filler: Array) -> None:
+    """As opaque items, since NumPy copies a struct member by member."""
+    whole = np.dtype((np.void, target.itemsize))
+    target.view(whole)[...] = filler.view(whole)
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from streamdetect.settings import StreamSettings
 _CONVINCING = 8  # different numbers in a row; a code may be all digits by chance
 
 
-class Doubts:
+class RoleWarnings:
     def __init__(self, settings: StreamSettings) -> None:
         self._settings = settings
         self._suspicions: dict[str, tuple[bool, bool]] = {}  # by field: whether it may be a key, or numeric

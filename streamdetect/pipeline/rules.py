@@ -13,7 +13,7 @@ from streamdetect.arrays import struct
 from streamdetect.pipeline.zones import offset_table
 from streamdetect.settings.stream import Rules, StreamSettings
 
-PROFILE = struct(threshold=np.float64, lessons=np.int64)  # `lessons`: how many records a key may learn
+PROFILE = struct(threshold=np.float64, most_learnt=np.int64)  # the records that a key may learn
 FIELD_RULE = struct(valid_low=np.float64, valid_high=np.float64, min_fall=np.float64, min_rise=np.float64)
 # From `start` until the next period: the zone's offset from UTC, and whether maintenance is on.
 PERIOD = struct(start=np.int64, offset=np.int64, maintenance=np.bool_)
@@ -34,7 +34,7 @@ class Rulebook:
 
     def __init__(self, settings: StreamSettings, fields: Sequence[str], measures: Sequence[Measure] = ()) -> None:
         profiles = [settings, *(override.on_top_of(settings) for override in settings.overrides)]
-        self.profiles = np.array([(rules.threshold, _lessons(rules)) for rules in profiles], PROFILE)
+        self.profiles = np.array([(rules.threshold, _most_learnt(rules)) for rules in profiles], PROFILE)
         self.fields = np.array([[_field_rule(rules, name) for name in fields] for rules in profiles], FIELD_RULE)
         self.measures = np.array([[_measure_rule(rules, each) for each in measures] for rules in profiles], FIELD_RULE)
         self.periods = _periods(settings)
@@ -51,7 +51,7 @@ def _pattern(keys: str) -> re.Pattern[str]:
     return re.compile(translate(keys.replace("[", "[[]")))
 
 
-def _lessons(rules: Rules) -> int:
+def _most_learnt(rules: Rules) -> int:
     return 0 if rules.frozen else rules.freeze_after or np.iinfo(np.int64).max
 
 

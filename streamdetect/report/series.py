@@ -85,7 +85,7 @@ def _drawn(log: Log, pipeline: Pipeline, incidents: list[Incident], timed: bool)
         ]
         return timeline(bins, drawn.selection, window, marked[:_MOST_MARKS], settings)
 
-    keys = list(dict.fromkeys([*(each.first["key"] for each in incidents), *pipeline.keys.slots]))[:_MOST_KEYS]
+    keys = list(dict.fromkeys([*(each.first["key"] for each in incidents), *pipeline.snapshots.in_memory]))[:_MOST_KEYS]
     blamed = Counter(field["name"] for each in incidents for field in each.first["fields"][:1])
     leading = [name for name, _ in blamed.most_common()] if len(known) > USUAL_FIELDS else []
     rows = min(len(known), USUAL_FIELDS) + len(detectors)

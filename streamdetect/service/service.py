@@ -71,7 +71,7 @@ class Service:
             if loads := [stream.load() for stream in service.streams()]:
                 await asyncio.wait(loads, timeout=_START_SECONDS)
             service.disk.sample(time.time())
-            upkeep = [asyncio.create_task(service._tend()), asyncio.create_task(service._clean())]
+            upkeep = [asyncio.create_task(service._start_upkeep()), asyncio.create_task(service._clean())]
             try:
                 yield service
             finally:
@@ -83,11 +83,11 @@ class Service:
                         logger.error("a checkpoint failed, so the next start replays more", exc_info=outcome)
 
     def streams(self) -> list[Stream]:
-        return [stream for _, stream in sorted(self._streams.items()) if stream.engine.stored]
+        return [stream for _, stream in sorted(self._streams.items()) if stream.exists]
 
     def stream(self, name: str) -> Stream:
         stream = self._streams.get(name)
-        if stream is None or stream.engine.stored is None:
+        if stream is None or not stream.exists:
             raise no_such_stream(name)
         return stream
 
@@ -152,7 +152,7 @@ class Service:
 
     async def status(self, stream: Stream, open_incidents: dict[str, int]) -> dict[str, Any]:
         models = await stream.status()
-        stored = stream.engine.definition
+        stored = stream.definition
         return {
             "name": stored.name,
             "records": 0,
@@ -178,7 +178,7 @@ class Service:
                 f"a stream's name is 1 to {MAX_NAME_LENGTH} printable characters without '/'", "invalid_name"
             )
         if len(self._streams) >= self.settings.max_streams:
-            self._forget_unborn()
+            self._drop_unused()
         if len(self._streams) >= self.settings.max_streams:
             raise InputError(f"the limit is {self.settings.max_streams:,} streams", "too_many_streams", status=409)
         stream = self._streams[name] = self._new_stream(name, None)
@@ -193,26 +193,26 @@ class Service:
             apply = partial(settings_file.apply, self.database, stream.engine, self.settings.streams[name])
             await stream.run(apply, needs_models=False)
         except InputError as error:
-            if stream.engine.stored is None and error.status < 500:
+            if not stream.exists and error.status < 500:
                 raise
             self._unapplied[name] = error.message
             extra = {"stream": name, "cause": error.message}
             logger.error("the stream keeps its settings, since those in the file are refused", extra=extra)
 
-    def _forget_unborn(self) -> None:
-        self._streams = {name: s for name, s in self._streams.items() if s.engine.stored or not s.is_idle}
+    def _drop_unused(self) -> None:
+        self._streams = {name: s for name, s in self._streams.items() if s.exists or not s.is_idle}
 
-    async def _tend(self) -> None:
+    async def _start_upkeep(self) -> None:
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             now = time.time()
             for stream in self._streams.values():
-                if stream.wake_at <= now and stream.engine.stored:
-                    stream.tend()
+                if stream.wake_at <= now and stream.exists:
+                    stream.start_upkeep()
 
     async def _clean(self) -> None:
         while True:
-            self._forget_unborn()
+            self._drop_unused()
             store = asyncio.get_running_loop().run_in_executor(self._pool, self._clean_store, time.time())
             for outcome in await asyncio.gather(store, self._clear_away(), return_exceptions=True):
                 if outcome:

@@ -80,7 +80,7 @@ def alerts_of(frame: DataFrame, plan: Plan, read: reading.Reader) -> DataFrame:
     def process_whole(table: pa.Table) -> pa.Table:
         return shard.process_whole(plan, table)
 
-    shards, output = frame.mapInArrow(pack, shuffle.PARCELS).groupBy("shard"), from_arrow_schema(shard.OUTPUT)
+    shards, output = frame.mapInArrow(pack, shuffle.BLOCKS).groupBy("shard"), from_arrow_schema(shard.OUTPUT)
     if frame.isStreaming:
         _use_rocksdb(frame.sparkSession)
         outputs = shards.transformWithState(shard.Processor(plan), output, "append", "none")

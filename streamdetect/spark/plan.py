@@ -89,7 +89,7 @@ class Plan:
         models = defaults.with_models_of(self.settings).model_copy(update={"time_field": self.settings.time_field})
         usual = defaults.model_dump(mode="json")
         chosen = {name: value for name, value in models.model_dump(mode="json").items() if value != usual[name]}
-        return chosen | {"stream": self.stream, "shards": self.shards, _LAYOUT: self.pipeline().keys.signature()}
+        return chosen | {"stream": self.stream, "shards": self.shards, _LAYOUT: self.pipeline().snapshots.signature}
 
 
 def require_fit(saved: Fit, now: Fit) -> None:

@@ -2,11 +2,9 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import Row
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -14,9 +12,10 @@ from pyspark.sql.streaming.stateful_processor import StatefulProcessor, Stateful
 from pyspark.sql.types import StructType
 
 from streamdetect.alerts import Alert
-from streamdetect.pipeline.keys.column import Key, key_column
+from streamdetect.pipeline.incidents.backfill import BackfillIncidents, recent
+from streamdetect.pipeline.keys.column import Key
 from streamdetect.pipeline.progress import Progress
-from streamdetect.records.batch import NO_TEXT, Batch
+from streamdetect.records.batch import Batch
 from streamdetect.spark import shuffle
 from streamdetect.spark.plan import Fit, Plan, require_fit
 
@@ -42,7 +41,7 @@ OUTPUT = pa.schema({name: pa.int64() if name in COUNTS else pa.string() for name
 
 class Saved(NamedTuple):
     snapshot: bytes
-    held: list[Alert]  # the latest alerts of the key's open incidents that have been backfill throughout
+    unpaged: list[Alert]  # the latest alerts of the key's open incidents that have been backfill throughout
 
 
 class Keys(Protocol):
@@ -62,53 +61,40 @@ class Shard:
             for alert in self._score(keys, batch):
                 yield Output(msgspec.json.encode(alert | {"id": None}).decode())
         counts = {name: getattr(self.progress, name) - getattr(before, name) for name in COUNTS[:-1]}
-        yield Output(**counts, rejected=sum(parcel.rejected for parcel in arrived))
-        problems = dict.fromkeys(problem for parcel in arrived for problem in parcel.problems)
+        yield Output(**counts, rejected=sum(block.rejected for block in arrived))
+        problems = dict.fromkeys(problem for block in arrived for problem in block.problems)
         yield from (Output(problem=problem) for problem in list(problems)[: shuffle.MOST_PROBLEMS])
 
     def _score(self, keys: list[Key], batch: Batch) -> list[Alert]:
         saved = {key: found for key in keys if self._keys and (found := self._keys.load(key))}
         pipeline = self._plan.pipeline()
         pipeline.resume(self.progress)
-        pipeline.keys.use_shelf({key: found.snapshot for key, found in saved.items()})
-        alerts = pipeline.process(batch).alerts
+        pipeline.snapshots.load_from({key: found.snapshot for key, found in saved.items()})
+        live = recent(batch, time.time(), pipeline.settings)
+        alerts = pipeline.process(batch, live=live).alerts
         self.progress = pipeline.progress()
-
-        live_from = time.time() - self._plan.settings.backfill_after.total_seconds()
-        held = {alert["incident"]: alert for found in saved.values() for alert in found.held}
-        for alert in alerts:
-            alert["backfill"] = bool(alert["time"] and datetime.fromisoformat(alert["time"]).timestamp() < live_from)
-            was_held = held.pop(alert["incident"], None)
-            if alert["backfill"] and (alert["state"] == "open" or (was_held and alert["state"] == "updated")):
-                held[alert["incident"]] = alert
         if self._keys is None:
             return alerts
-        live = self._live_keys(batch, live_from) if held else set()
-        still_held: dict[Key, list[Alert]] = {}
-        for alert in held.values():
-            if alert["key"] in live:  # it began while the job was behind, and it is not over: someone must hear of it
-                alerts.append(alert | {"backfill": False})
-            else:
-                still_held.setdefault(alert["key"], []).append(alert)
-        for key in keys:
-            self._keys.save(key, Saved(pipeline.keys.snapshot(key), still_held.get(key, [])))
-        return alerts
 
-    def _live_keys(self, batch: Batch, live_from: float) -> set[Key]:
-        if batch.times is None or not (live := batch.times >= live_from * 1e6).any():
-            return set()
-        if (column := key_column(batch, self._plan.settings.key_fields)) is None:
-            return {None}
-        return {None if code == NO_TEXT else column.labels[code] for code in np.unique(column.codes[live]).tolist()}
+        backfill = BackfillIncidents(alert for found in saved.values() for alert in found.unpaged)
+        # One that began while the job was behind, and is not over, is sent again: someone must hear of it.
+        released = backfill.release(alerts, batch, live, pipeline.settings.key_fields)
+        unpaged: dict[Key, list[Alert]] = {}
+        for alert in backfill.latest.values():
+            unpaged.setdefault(alert["key"], []).append(alert)
+        for key in keys:
+            if snapshot := pipeline.snapshots.get(key):
+                self._keys.save(key, Saved(snapshot, unpaged.get(key, [])))
+        return alerts + [alert | {"backfill": False} for alert in released]
 
 
 def keys_at_once(plan: Plan) -> int:
-    return max(_STATE_IN_MEMORY // plan.pipeline().keys.key_bytes(), 1)
+    return max(_STATE_IN_MEMORY // plan.pipeline().snapshots.key_bytes(), 1)
 
 
 def process_whole(plan: Plan, table: pa.Table) -> pa.Table:
     """A shard of a batch frame, which starts from nothing and keeps nothing."""
-    outputs = Shard(plan, Progress(), None).process(table["parcel"].to_pylist(), keys_at_once(plan))
+    outputs = Shard(plan, Progress(), None).process(table["block"].to_pylist(), keys_at_once(plan))
     return pa.Table.from_pylist([output._asdict() for output in outputs], OUTPUT)
 
 
@@ -130,7 +116,7 @@ class Processor(StatefulProcessor):
             fit, progress = msgspec.json.decode(mark[0], type=tuple[Fit, Progress])
             require_fit(fit, self._fit)
         shard = Shard(self._plan, progress, self)
-        for output in shard.process((row.parcel for row in rows), self._most_keys):
+        for output in shard.process((row.block for row in rows), self._most_keys):
             yield Row(**output._asdict())
         self._mark.update((msgspec.json.encode((self._fit, shard.progress)).decode(),))
 
@@ -142,7 +128,7 @@ class Processor(StatefulProcessor):
 
     def save(self, key: Key, saved: Saved) -> None:
         packed = pa.compress(saved.snapshot, _COMPRESSION, asbytes=True)
-        held = msgspec.json.encode(saved.held).decode()
+        held = msgspec.json.encode(saved.unpaged).decode()
         self._snapshots.updateValue((key or "",), (len(saved.snapshot), packed, held))
 
 

@@ -1,4 +1,4 @@
-"""What crosses the shuffle: a few parcels of columns for each shard, not a row for each record."""
+"""What crosses the shuffle: a few blocks of columns for each shard, not a row for each record."""
 
 import zlib
 from collections.abc import Iterable, Iterator
@@ -15,13 +15,13 @@ from streamdetect.spark.plan import Plan
 from streamdetect.spark.reading import Problem, Reader, Run
 from streamdetect.store import codec
 
-PARCELS = "shard int, parcel binary"
-_ARROW = pa.schema({"shard": pa.int32(), "parcel": pa.binary()})
-_GATHERED_CELLS = 2**22  # before they are dealt out, so that each shard's parcel is worth its overhead
+BLOCKS = "shard int, block binary"
+_ARROW = pa.schema({"shard": pa.int32(), "block": pa.binary()})
+_GATHERED_CELLS = 2**22  # before they are dealt out, so that each shard's block is worth its overhead
 MOST_PROBLEMS = 5
 
 
-class Parcel(msgspec.Struct, array_like=True):
+class Block(msgspec.Struct, array_like=True):
     place: tuple[str, int, int] = ("", 0, 0)  # source, partition and round: the order of reading
     records: bytes = b""
     order: bytes = b""
@@ -30,10 +30,10 @@ class Parcel(msgspec.Struct, array_like=True):
 
 
 def pack(plan: Plan, read: Reader, tables: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """One partition of the input as parcels."""
+    """One partition of the input as blocks."""
     task = TaskContext.get()
     partition = task.partitionId() if task else 0
-    report = Parcel()
+    report = Block()
     gathered: list[Run] = []
     cells = rounds = 0
     for table in tables:
@@ -53,16 +53,16 @@ def pack(plan: Plan, read: Reader, tables: Iterable[pa.RecordBatch]) -> Iterator
     yield _table({0: report})
 
 
-def opened(encoded: Iterable[bytes]) -> list[Parcel]:
-    return sorted((msgspec.msgpack.decode(each, type=Parcel) for each in encoded), key=lambda parcel: parcel.place)
+def opened(encoded: Iterable[bytes]) -> list[Block]:
+    return sorted((msgspec.msgpack.decode(each, type=Block) for each in encoded), key=lambda block: block.place)
 
 
-def in_order(plan: Plan, parcels: list[Parcel], most_keys: int) -> Iterator[tuple[list[Key], Batch]]:
+def in_order(plan: Plan, blocks: list[Block], most_keys: int) -> Iterator[tuple[list[Key], Batch]]:
     """A shard's records, some keys at a time, each key's together and in order."""
-    if not (parcels := [parcel for parcel in parcels if parcel.records]):
+    if not (blocks := [block for block in blocks if block.records]):
         return
-    batch = concatenate([codec.decode(parcel.records) for parcel in parcels])
-    order = np.frombuffer(b"".join(parcel.order for parcel in parcels), "<i8")
+    batch = concatenate([codec.decode(block.records) for block in blocks])
+    order = np.frombuffer(b"".join(block.order for block in blocks), "<i8")
     keys, codes = _keys(plan, batch)
     # By name, since the codes depend on how the input was split, and a retry must number the records the same.
     used = sorted(np.unique(codes).tolist(), key=lambda code: keys[code] or "")
@@ -88,11 +88,11 @@ def _deal(plan: Plan, runs: list[Run], partition: int, round_number: int) -> pa.
     place = (runs[0].source, partition, round_number)
     return _table(
         {
-            int(shards[part[0]]): Parcel(place, codec.encode(batch.take(part)), order[part].astype("<i8").tobytes())
+            int(shards[part[0]]): Block(place, codec.encode(batch.take(part)), order[part].astype("<i8").tobytes())
             for part in np.split(rows, np.flatnonzero(np.diff(shards[rows])) + 1)
         }
     )
 
 
-def _table(parcels: dict[int, Parcel]) -> pa.RecordBatch:
-    return pa.record_batch([list(parcels), list(map(msgspec.msgpack.encode, parcels.values()))], _ARROW)
+def _table(blocks: dict[int, Block]) -> pa.RecordBatch:
+    return pa.record_batch([list(blocks), list(map(msgspec.msgpack.encode, blocks.values()))], _ARROW)

@@ -10,6 +10,7 @@ from streamdetect.alerts import Alert, Incident, resolution
 from streamdetect.store.database import Database, Transaction, Write
 
 _END = 2**63 - 1
+_LAST_ID = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'alerts'"
 _PAGE = "INSERT INTO pages (stream, alert, queued) VALUES (?, ?, ?)"
 _INCIDENTS = (
     "SELECT first.alert, last.alert, verdict FROM incidents "
@@ -30,7 +31,7 @@ class AlertLog:
         self.on_paged: Callable[[], object] = lambda: None  # called after each commit that may have added pages
 
     def last_id(self) -> int:
-        return int(self._database.read("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'alerts'")[0][0])
+        return int(self._database.read(_LAST_ID)[0][0])
 
     def after(self, after: int, stream: str | None, limit: int) -> list[Entry]:
         of_stream = "stream = ?3 AND" if stream is not None else "?3 IS NULL AND"
@@ -56,34 +57,8 @@ class AlertLog:
         clauses = f"WHERE {of_stream} AND first_alert < ?2 {'AND open' * only_open} ORDER BY first_alert DESC LIMIT ?3"
         return self._incidents(clauses, stream, before or _END, limit)
 
-    def append(self, alerts: Sequence[Alert]) -> Write:
-        """A write that stores the alerts and gives each its `id`."""
-
-        def write(transaction: Transaction) -> None:
-            if not alerts:
-                return
-            [last] = transaction.run(
-                "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'alerts'"
-            ).fetchone()
-            for number, alert in enumerate(alerts, last + 1):
-                alert["id"] = number
-            entries = [Entry(alert["id"], alert["stream"], msgspec.json.encode(alert).decode()) for alert in alerts]
-            transaction.connection.executemany("INSERT INTO alerts VALUES (?, ?, ?)", entries)
-            for alert in alerts:
-                # An incident that is new and resolved was deleted with its stream, and may have paged before that.
-                [(paged,)] = transaction.connection.execute(
-                    "INSERT INTO incidents "
-                    "VALUES (:incident, :stream, :state != 'resolved', :id, :id, NULL, :state = 'resolved') "
-                    "ON CONFLICT DO UPDATE SET open = excluded.open, last_alert = excluded.last_alert RETURNING paged",
-                    alert,
-                )
-                if paged:
-                    transaction.run(_PAGE, alert["stream"], alert["id"], time.time())
-                elif not alert["backfill"]:
-                    _start_paging(transaction, alert["incident"])
-            transaction.after_commit += [lambda: self.on_stored(entries), self.on_paged]
-
-        return write
+    def append(self, alerts: Sequence[Alert]) -> "Appending":
+        return Appending(self, alerts)
 
     def unpaged(self, stream: str) -> list[Alert]:
         """The latest alerts of the open incidents that have not paged, because they opened in backfill."""
@@ -108,6 +83,35 @@ class AlertLog:
         return [
             Incident(msgspec.json.decode(first), msgspec.json.decode(last), verdict) for first, last, verdict in rows
         ]
+
+
+class Appending:
+    """A write that stores alerts. It fills `stored` with them as they are stored, each with its `id`."""
+
+    def __init__(self, log: AlertLog, alerts: Sequence[Alert]) -> None:
+        self._log, self._alerts = log, alerts
+        self.stored: list[Alert] = []
+
+    def __call__(self, transaction: Transaction) -> None:
+        if not self._alerts:
+            return
+        [last] = transaction.run(_LAST_ID).fetchone()
+        self.stored[:] = [alert | {"id": number} for number, alert in enumerate(self._alerts, last + 1)]
+        entries = [Entry(alert["id"], alert["stream"], msgspec.json.encode(alert).decode()) for alert in self.stored]
+        transaction.connection.executemany("INSERT INTO alerts VALUES (?, ?, ?)", entries)
+        for alert in self.stored:
+            # An incident that is new and resolved was deleted with its stream, and may have paged before that.
+            [(paged,)] = transaction.connection.execute(
+                "INSERT INTO incidents "
+                "VALUES (:incident, :stream, :state != 'resolved', :id, :id, NULL, :state = 'resolved') "
+                "ON CONFLICT DO UPDATE SET open = excluded.open, last_alert = excluded.last_alert RETURNING paged",
+                alert,
+            )
+            if paged:
+                transaction.run(_PAGE, alert["stream"], alert["id"], time.time())
+            elif not alert["backfill"]:
+                _start_paging(transaction, alert["incident"])
+        transaction.after_commit += [lambda: self._log.on_stored(entries), self._log.on_paged]
 
 
 def _start_paging(transaction: Transaction, incident: str) -> None:

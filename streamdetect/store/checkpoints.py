@@ -23,9 +23,14 @@ class Mark(msgspec.Struct, frozen=True):
     replay_from: int
     progress: Progress
 
+    @property
+    def start(self) -> Progress:
+        """The progress that a replay begins with."""
+        return msgspec.structs.replace(self.progress, records=self.replay_from)
+
 
 class Checkpoint:
-    """Serves a pipeline as its shelf."""
+    """A pipeline can load its keys from it, as a `SnapshotSource`."""
 
     def __init__(self, database: Database, stream: str, tier: Literal["live", "base"]) -> None:
         self._database = database

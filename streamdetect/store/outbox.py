@@ -1,4 +1,4 @@
-"""The alerts that should reach people, and how far each receiver has come through them."""
+"""The outbox: the alerts that should page someone, in order, and how far each receiver has come through them."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple

@@ -211,7 +211,7 @@ def test_one_fields_alerts_lie_outside_their_band(rng):
 
 
 def test_a_key_of_one_field_takes_at_most_nine_kilobytes():
-    assert Pipeline().keys.key_bytes(1) <= 9_000
+    assert Pipeline().snapshots.key_bytes(1) <= 9_000
 
 
 def test_the_household_opens_few_incidents_and_the_august_holiday_is_among_them(data_dir):

@@ -72,7 +72,7 @@ def test_snapshots_and_progress_are_all_of_the_state():
     first, second = Pipeline(SETTINGS), Pipeline(SETTINGS)
     first.process(RECORDS[:1500])
     second.resume(first.progress())
-    second.keys.use_shelf({key: first.keys.snapshot(key) for key in first.keys.slots})
+    second.snapshots.load_from({key: first.snapshots.get(key) for key in first.snapshots.in_memory})
     expected, result = first.process(RECORDS[1500:]), second.process(RECORDS[1500:])
     np.testing.assert_array_equal(result.scores["auto"].score, expected.scores["auto"].score)
     assert comparable(result.alerts) == comparable(expected.alerts)
@@ -102,7 +102,7 @@ def test_keys_past_the_limit_are_counted_and_known_keys_carry_on():
 def test_the_parts_of_a_key_cannot_run_together():
     pipeline = Pipeline({"key_field": ["a", "b"]})
     pipeline.process([{"a": "x/y", "b": "z", "v": 1}, {"a": "x", "b": "y/z", "v": 1}, {"a": "x", "b": "z", "v": 1}])
-    assert set(pipeline.keys.slots) == {"x\\/y/z", "x/y\\/z", "x/z"}
+    assert set(pipeline.snapshots.in_memory) == {"x\\/y/z", "x/y\\/z", "x/z"}
 
 
 def test_missing_late_and_unreadable_values_are_counted():

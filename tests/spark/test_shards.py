@@ -44,7 +44,7 @@ class Job:
         for partition in partitions:
             for table in shuffle.pack(self.plan, self.read, partition.to_batches(700)):
                 for row in table.to_pylist():
-                    shards.setdefault(row["shard"], []).append(row["parcel"])
+                    shards.setdefault(row["shard"], []).append(row["block"])
         for number, encoded in shards.items():
             shard = Shard(self.plan, self.progress.get(number, Progress()), self)
             for output in shard.process(encoded[::-1], self.most_keys):

@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -48,3 +49,21 @@ def test_a_released_store_opens_whole_and_carries_on(tmp_path, version):
             assert opened(server.client.post(stream, [{"cpu": 500, **labels}])["alerts"])
         assert server.http.get("/v1/streams/buckets/chart?all=true").is_success
         assert not [entry for entry in server.log() if entry["level"] == "error"]
+
+
+def test_models_that_the_first_release_saved_need_no_rebuild():
+    """A rebuild would lose what expired records have taught."""
+    assert Pipeline({"detectors": [{"type": "mahalanobis"}], "interval": "1m"}).snapshots.signature == "ce66c672164a40af"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "detectors.river_models.AnomalyModel",
+        "detectors.river_models.DriftModel",
+        "pipeline.progress.Progress",
+        "records.schema.Schema",
+    ],
+)
+def test_classes_that_released_pickles_name_are_where_they_were(name):
+    assert isinstance(pkgutil.resolve_name(f"streamdetect.{name}"), type)

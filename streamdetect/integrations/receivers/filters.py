@@ -56,7 +56,7 @@ Reminder = Waiting | Announced | Cooling
 _REMINDER = msgspec.json.Decoder(Reminder)
 
 
-class Gate:
+class ReceiverFilter:
     def __init__(self, settings: ReceiverSettings, saved: dict[str, bytes], *, holds: bool = False) -> None:
         self._settings, self._holds = settings, holds
         self._reminders: dict[str, Reminder] = {subject: _REMINDER.decode(each) for subject, each in saved.items()}

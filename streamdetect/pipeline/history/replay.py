@@ -47,7 +47,7 @@ class Replay:
         self._pipeline = pipeline
         start = pipeline.records
         if retirements := [each.seq for each in changes if isinstance(each, Retirement) and each.forgotten]:
-            pipeline.retired_at = max((seq for seq in retirements if seq < start), default=0)
+            pipeline.retirer.last_seq = max((seq for seq in retirements if seq < start), default=0)
         steps: list[tuple[int, Callable[[], None]]] = []
         settings_changes = [change for change in changes if isinstance(change, SettingsChange)]
         superseded = {id(change) for change in settings_changes if change.seq <= start}
@@ -95,23 +95,23 @@ def _configure(pipeline: Pipeline, change: SettingsChange) -> None:
 
 def _retire(pipeline: Pipeline, change: Retirement) -> None:
     """Leave alone the keys whose state came from a later checkpoint."""
-    table = pipeline.keys
+    table = pipeline.models.keys
     slots = {key: table.slot(key) for key in change.keys if table.has(key)}
     keys = [key for key, slot in slots.items() if slot != REFUSED and table.counters[slot].next_seq <= change.seq]
     if change.forgotten:
-        pipeline.retire(keys)
+        pipeline.retirer.retire(keys, pipeline.records)
     else:
         for key in keys:
-            pipeline.close_incidents(key)
+            pipeline.alerts.close(key)
 
 
 def _end_incidents(pipeline: Pipeline, seq: int) -> None:
     """Silently close what was open before record `seq`: now for the keys in memory, and for others as they return."""
 
     def close(key: Key) -> None:
-        if pipeline.keys.counters[pipeline.keys.slots[key]].next_seq <= seq:
-            pipeline.close_incidents(key)
+        if pipeline.models.keys.counters[pipeline.models.keys.slots[key]].next_seq <= seq:
+            pipeline.alerts.close(key)
 
-    for key in pipeline.keys.slots:
+    for key in pipeline.models.keys.slots:
         close(key)
-    pipeline.keys.on_load = close
+    pipeline.models.keys.on_load = close

@@ -1,12 +1,18 @@
-"""When a pipeline with no clock looks for keys to retire: by the times of all its records."""
+"""Forgetting keys that have gone quiet. A pipeline has no clock, so by itself it goes by its records' times."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 import numpy as np
 
+from streamdetect.alerts import Alert
 from streamdetect.arrays import Ints
+from streamdetect.pipeline.buckets.kernel import MOST_ROWS
+from streamdetect.pipeline.incidents.alerts import AlertMaker
+from streamdetect.pipeline.keys.column import Key
+from streamdetect.pipeline.keys.table import KeyTable
 from streamdetect.records.batch import NO_TIME
+from streamdetect.records.writing.export import iso_time
 from streamdetect.settings.base import microseconds
 
 MESSAGE = "the key has been retired"
@@ -14,7 +20,45 @@ SWEEPS = 10  # in each `retire_after`
 _WINDOW = 8_192  # records searched at once
 
 
-def sweeps(times: Ints, swept: int | None, after: timedelta) -> Iterator[tuple[int, int]]:
+class Retirer:
+    def __init__(self, keys: KeyTable, alerts: AlertMaker) -> None:
+        self._keys, self._alerts = keys, alerts
+        self.count = 0
+        self.swept: int | None = None  # the record time at which it last looked for keys
+
+    @property
+    def last_seq(self) -> int:
+        """The seq before which keys were last retired."""
+        return self._keys.first_number // MOST_ROWS
+
+    @last_seq.setter
+    def last_seq(self, seq: int) -> None:
+        self._keys.first_number = seq * MOST_ROWS  # above any number that an earlier life can have reached
+
+    def retire(self, keys: Iterable[Key], seq: int) -> list[Alert]:
+        """Before record `seq`, resolve these keys' incidents and free their state. One that comes back is new."""
+        alerts = []
+        for key in filter(self._keys.has, keys):
+            alerts += self._alerts.close(key, MESSAGE)
+            self._keys.forget(key)
+            self.count += 1
+        self.last_seq = seq
+        return alerts
+
+    def runs(self, times: Ints, after: timedelta, first_seq: int, alerts: list[Alert]) -> Iterator[slice]:
+        """Runs of the records. Before each, the keys that are due by then are retired, which adds to `alerts`."""
+        begin = 0
+        for end, time in _sweeps(times, self.swept, after):
+            if end > begin:
+                yield slice(begin, end)
+            if idle := self._keys.quiet_since(_horizon(time, self.swept, after)):
+                endings = self.retire(sorted(idle, key=str), first_seq + end)
+                alerts += [alert | {"seq": first_seq + end, "time": iso_time(time)} for alert in endings]
+            begin, self.swept = end, time
+        yield slice(begin, len(times))
+
+
+def _sweeps(times: Ints, swept: int | None, after: timedelta) -> Iterator[tuple[int, int]]:
     """The index and time of each record that has moved on from the last sweep, or gone far back from it."""
     span, begin = microseconds(after), 0
     while begin < len(times):
@@ -30,6 +74,6 @@ def sweeps(times: Ints, swept: int | None, after: timedelta) -> Iterator[tuple[i
             begin += _WINDOW
 
 
-def horizon(time: int, swept: int | None, after: timedelta) -> int:
+def _horizon(time: int, swept: int | None, after: timedelta) -> int:
     """Keys with nothing newer are due. It takes two sweeps to agree, so that one wild time retires nothing."""
     return NO_TIME if swept is None else min(time, swept) - microseconds(after)

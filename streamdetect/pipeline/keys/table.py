@@ -1,7 +1,7 @@
 """Which key lives in which slot, and how a key's state leaves memory and comes back."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 import msgspec
@@ -11,7 +11,7 @@ from streamdetect.arrays import Array, Ints
 from streamdetect.detectors.slab import KeyedState, Part, Slab
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_KEY_STATE_BYTES
-from streamdetect.pipeline.admission import KEY, REFUSED, RESIDENCE
+from streamdetect.pipeline.admission import KEY, REFUSED, RESIDENCE, STORED_NAMES
 from streamdetect.pipeline.keys.column import Key
 from streamdetect.pipeline.keys.index import UNKNOWN, Directory
 from streamdetect.records.assembly import PackedKeys
@@ -21,7 +21,7 @@ _MANY = 1_000  # keys, from which on a directory pays
 _SNAPSHOT = msgspec.msgpack.Decoder(tuple[int, list[bytes]])  # the number of fields, and each state's bytes
 
 
-class Shelf(Protocol):
+class SnapshotSource(Protocol):
     """Snapshots of keys, kept outside the pipeline."""
 
     def __len__(self) -> int: ...
@@ -36,17 +36,17 @@ class KeyTable:
         self._states = [self._counters, *states]
         self._profile_of: Callable[[Key], int] = lambda _: 0
         self._free: list[int] = []
-        self._shelf: Shelf = dict[Key, bytes]()
+        self._source: SnapshotSource = dict[Key, bytes]()
         self._width = 1
         self._directory: Directory | None = None
         self.limit = limit
         self.on_load: Callable[[Key], None] = lambda _: None
-        self.known = 0  # in memory or on the shelf
+        self.known = 0  # in memory or in the source
         self.slots: dict[Key, int] = {}
         self.names: list[Key] = []  # by slot
-        self.gone: set[Key] = set()  # retired keys that the shelf's keeper has yet to remove
+        self.retired: set[Key] = set()  # those that have yet to be removed from the source
         self.first_number = 0  # of a new key's incidents, whose names must differ from those of its earlier life
-        self._only: tuple[Key, ...] | None = None
+        self._only: Collection[Key] | None = None
 
     @property
     def counters(self) -> Array:
@@ -56,34 +56,27 @@ class KeyTable:
     def residences(self) -> Array:
         return self._residences.arrays[0]
 
-    def use_shelf(self, shelf: Shelf) -> None:
-        """Look for keys on `shelf` before taking them for new. Call it before the first record."""
-        self._shelf, self.known = shelf, len(shelf)
-
-    def __len__(self) -> int:
-        return self.known
-
-    def get(self, key: Key, /) -> bytes | None:
-        """The key's snapshot. With this, one table can be the shelf of another."""
-        return self.snapshot(key) if key in self.slots else self._shelved(key)
-
-    def keep_only(self, key: Key) -> None:
-        """Refuse every other key from now on. Call it before the first record."""
-        self.limit, self._only = self.known + 1, (key,)
+    def load_from(self, source: SnapshotSource, only: Collection[Key] | None) -> None:
+        self._source, self._only, self.known = source, only, len(source)
+        if only:
+            self.limit = self.known + len(only)
 
     def has(self, key: Key) -> bool:
-        return key in self.slots or self._shelved(key) is not None
+        return key in self.slots or self._stored(key) is not None
 
     def forget(self, key: Key) -> None:
         """Free all that is kept of a key that is in memory. Should it come back, it is new."""
-        if self._shelved(key) is not None:
-            self.gone.add(key)
+        if self._stored(key) is not None:
+            self.retired.add(key)
         self.release(key)
         self.known -= 1
 
     def signature(self) -> str:
         """Snapshots can be restored only by a table with the same signature."""
-        return hashlib.sha256(repr([state.signature() for state in self._states]).encode()).hexdigest()[:16]
+        counters, *others = (state.signature() for state in self._states)
+        for name, stored_name in STORED_NAMES.items():
+            counters = counters.replace(repr(name), repr(stored_name))
+        return hashlib.sha256(repr([counters, *others]).encode()).hexdigest()[:16]
 
     def key_bytes(self, width: int | None = None) -> int:
         return sum(state.key_bytes(width or self._width) for state in self._states)
@@ -111,7 +104,7 @@ class KeyTable:
             return slot
         if self._only and key not in self._only:
             return REFUSED
-        snapshot = self._shelved(key) if self.known > len(self.slots) else None
+        snapshot = self._stored(key) if self.known > len(self.slots) else None
         if snapshot is None:
             if self.known >= self.limit:
                 return REFUSED
@@ -153,14 +146,16 @@ class KeyTable:
         """The keys that have changed since `save`."""
         return [self.names[slot] for slot in np.flatnonzero(self.residences["unsaved"]).tolist()]
 
-    def snapshot(self, key: Key) -> bytes:
-        slot = self.slots[key]
-        return msgspec.msgpack.encode((self._width, [state.save(slot) for state in self._states]))
+    def is_unsaved(self, key: Key) -> bool:
+        return key in self.slots and bool(self.residences[self.slots[key]].unsaved)
+
+    def snapshot(self, key: Key) -> bytes | None:
+        return self._encode(self.slots[key]) if key in self.slots else self._stored(key)
 
     def save(self, key: Key) -> bytes:
-        """A snapshot that the caller puts on the shelf."""
+        """A snapshot that the caller puts in the source."""
         self.residences["unsaved"][self.slots[key]] = False
-        return self.snapshot(key)
+        return self._encode(self.slots[key])
 
     def restore(self, key: Key, snapshot: bytes) -> None:
         self._load(self.slot(key), snapshot)
@@ -181,7 +176,7 @@ class KeyTable:
         return [self.names[slot] for slot in np.flatnonzero(counters["timed"] & (counters["newest_time"] < time))]
 
     def release(self, key: Key) -> None:
-        """Free the slot of a key that is on the shelf."""
+        """Free the slot of a key that is in the source."""
         slot, self._directory = self.slots.pop(key), None
         self.clear(slot)
         self._residences.clear(slot)
@@ -192,11 +187,14 @@ class KeyTable:
         for state in self._states:
             state.clear(slot)
 
-    def _shelved(self, key: Key) -> bytes | None:
-        return None if key in self.gone else self._shelf.get(key)
+    def _stored(self, key: Key) -> bytes | None:
+        return None if key in self.retired else self._source.get(key)
 
     def _slots_in_use(self) -> Ints:
         return np.fromiter(self.slots.values(), np.int64, len(self.slots))
+
+    def _encode(self, slot: int) -> bytes:
+        return msgspec.msgpack.encode((self._width, [state.save(slot) for state in self._states]))
 
     def _load(self, slot: int, snapshot: bytes) -> None:
         width, parts = _SNAPSHOT.decode(snapshot)

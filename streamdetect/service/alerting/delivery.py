@@ -15,7 +15,7 @@ import httpx
 import msgspec
 
 from streamdetect.integrations.receivers import alertmanager, slack
-from streamdetect.integrations.receivers.filters import Gate, Notice
+from streamdetect.integrations.receivers.filters import Notice, ReceiverFilter
 from streamdetect.service import metrics
 from streamdetect.service.retries import backoff
 from streamdetect.settings.integrations import AlertmanagerSettings, ReceiverSettings, WebhookSettings
@@ -56,7 +56,7 @@ class Receiver(ABC, Generic[S]):
         self._client = httpx.AsyncClient(
             headers={"Content-Type": "application/json", "User-Agent": "streamdetect"}, timeout=None
         )
-        self._gate = Gate(settings, {}, holds=self._holds)
+        self._filter = ReceiverFilter(settings, {}, holds=self._holds)
         self._wake_at = math.inf
         self._back_since = 0.0  # when its last failure ended
         self._missed_pages = True  # some may be gone, with a deleted stream or past the limit, resolutions among them
@@ -66,15 +66,17 @@ class Receiver(ABC, Generic[S]):
 
     def enrol(self) -> None:
         """Start a new receiver at the end of the log."""
-        self._database.commit(outbox.advance(self.name, outbox.newest(self._database), self._gate.changes()))
+        self._database.commit(outbox.advance(self.name, outbox.newest(self._database), self._filter.changes()))
 
     async def run(self) -> None:
         async with self._client:
             for delay in backoff():
                 try:
                     self.cursor = outbox.cursors(self._database)[self.name]
-                    self._gate = await asyncio.to_thread(
-                        lambda: Gate(self.settings, outbox.reminders(self._database, self.name), holds=self._holds)
+                    self._filter = await asyncio.to_thread(
+                        lambda: ReceiverFilter(
+                            self.settings, outbox.reminders(self._database, self.name), holds=self._holds
+                        )
                     )
                     while True:
                         await self._round()
@@ -93,7 +95,7 @@ class Receiver(ABC, Generic[S]):
         await self._deliver(notices)
         await self._save(cursor)
         if cursor == began:
-            rest = min(self._gate.next_due, self._wake_at) - time.time()
+            rest = min(self._filter.next_due, self._wake_at) - time.time()
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(rest, 60)):
                     await self.news.wait()
@@ -107,21 +109,21 @@ class Receiver(ABC, Generic[S]):
         over = await asyncio.to_thread(self._no_longer_open) if self._missed_pages else []
         now, newest = time.time(), outbox.newest(self._database)
         found = await asyncio.to_thread(outbox.after, self._database, cursor, limit) if newest > cursor else []
-        notices = [notice for page in found for notice in self._gate.admit(page.alert, page.queued)]
+        notices = [notice for page in found for notice in self._filter.admit(page.alert, page.queued)]
         end = found[-1].id if found else cursor
         if len(found) < limit:  # only now is it certain that no resolution is still to come
             end, self._missed_pages = max(end, newest), False
-            notices += self._gate.abandon(over) + self._gate.release(now)
+            notices += self._filter.abandon(over) + self._filter.release(now)
         self._missed_pages |= end - cursor > len(found)
         return notices, end
 
     def _no_longer_open(self) -> list[str]:
-        followed = self._gate.followed()
+        followed = self._filter.followed()
         still_open = {incident.first["incident"] for incident in self._log.paging()} if followed else set()
         return [name for name in followed if name not in still_open]
 
     async def _save(self, cursor: int) -> None:
-        if (changes := self._gate.changes()) or cursor > self.cursor:
+        if (changes := self._filter.changes()) or cursor > self.cursor:
             await asyncio.to_thread(self._database.commit, outbox.advance(self.name, cursor, changes))
             self.cursor = cursor
 
@@ -230,7 +232,7 @@ class Alertmanager(Receiver[AlertmanagerSettings]):
         """Alertmanager shows what is wrong now, so a new one also gets the incidents that are open."""
         for incident in self._log.paging():
             for alert in (incident.first, incident.last):
-                self._gate.admit(alert, time.time())
+                self._filter.admit(alert, time.time())
         super().enrol()
 
     async def run(self) -> None:
@@ -246,16 +248,16 @@ class Alertmanager(Receiver[AlertmanagerSettings]):
         resend = now >= self._resend_at
         if (review := self._review) and review.done():
             self._review = None
-            notices = notices + self._gate.end_holds(self._reviewed - self._hold, review.result())
+            notices = notices + self._filter.end_holds(self._reviewed - self._hold, review.result())
         if resend:
             self._resend_at = now + self.settings.resend.total_seconds()
-            notices = notices + self._gate.announced()
+            notices = notices + self._filter.announced()
         latest = {notice.alert["incident"]: notice for notice in notices}
         unsent = list(latest.values())
         for begin in range(0, len(unsent), _ALERTS_A_REQUEST):
             await self._send(unsent[begin : begin + _ALERTS_A_REQUEST])
-        self._gate.mark_sent(latest, time.time())
-        review_at = max(self._gate.held_since + self._hold, self._reviewed + _BETWEEN_REVIEWS)
+        self._filter.mark_sent(latest, time.time())
+        review_at = max(self._filter.held_since + self._hold, self._reviewed + _BETWEEN_REVIEWS)
         if not self._review and (resend or now >= review_at):
             self._review = asyncio.create_task(self._last_start())
             self._review.add_done_callback(lambda _: self.news.set())
@@ -265,7 +267,7 @@ class Alertmanager(Receiver[AlertmanagerSettings]):
         """When Alertmanager last started, and so forgot the incidents that are on hold."""
         self._reviewed = time.time()
         known = await self._read_status()
-        if not known and self._gate.held_since + self._hold <= self._reviewed:
+        if not known and self._filter.held_since + self._hold <= self._reviewed:
             # It serves no status, or it is down and may have told no one. In that case this waits until it is back.
             await self._send([])
             known = await self._read_status()

@@ -35,10 +35,10 @@ def backtest(
 ) -> dict[str, Any]:
     """Replay the log on new models, with its feedback. Nothing is stored, and ingestion goes on meanwhile."""
     begin, end = definition.kept_from, log.boundary()
-    pipeline = Pipeline(settings, stream=definition.name, generation=definition.generation)
-    width = max(len(settings.fields or definition.schema.fields("number")), 1)
-    pipeline.keys.check_width(width)
-    pipeline.keys.limit = min(max(limits.model_memory // pipeline.keys.key_bytes(width), 1), limits.max_keys)
+    width, empty = max(len(settings.fields or definition.schema.fields("number")), 1), Pipeline(settings)
+    empty.models.check_width(width)
+    max_keys = min(max(limits.model_memory // empty.snapshots.key_bytes(width), 1), limits.max_keys)
+    pipeline = Pipeline(settings, stream=definition.name, generation=definition.generation, max_keys=max_keys)
     pipeline.resume(Progress(records=begin, counted_from=begin))
     replay = Replay(pipeline, [change for change in log.changes() if isinstance(change, Feedback)])
     found: dict[str, Incident] = {}
@@ -49,9 +49,7 @@ def backtest(
             break
 
     status = pipeline.status()
-    stored = [
-        s for s in stored_spans(begin, pipeline.records) if not status["unscored"] or s.key in pipeline.keys.slots
-    ]
+    stored = [s for s in stored_spans(begin, pipeline.records) if not status["unscored"] or s.key in pipeline.snapshots]
     incidents = list(found.values())
     spans = [Span.of(incident.last) for incident in incidents]
     known = _overlapping(spans, stored)

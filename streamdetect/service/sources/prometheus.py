@@ -51,7 +51,7 @@ class RemoteWriter:
     @property
     def _definition(self) -> catalogue.Definition | None:
         try:
-            return self._service.stream(self._name).engine.definition
+            return self._service.stream(self._name).definition
         except InputError:
             return None
 
@@ -74,7 +74,7 @@ class RemoteWriter:
         definition = self._definition
         if definition is None or definition.generation != self._disk.generation:  # it may have been deleted meanwhile
             await asyncio.to_thread(self._load, definition.generation if definition else None)
-        settings = self._service.stream_for_writing(self._name).engine.decoder.settings
+        settings = self._service.stream_for_writing(self._name).settings
         if self._table.types.override(settings.metric_types):
             self._table.rename()
         conversion = await asyncio.to_thread(self._convert, body)
@@ -90,7 +90,7 @@ class RemoteWriter:
         if conversion.ended:
             stream = self._service.stream(self._name)
             try:
-                await stream.run(partial(stream.engine.retire, conversion.ended))
+                await stream.end_keys(conversion.ended)
             except Exception:
                 self._table.rename()  # so that the sender's retry ends them
                 raise

@@ -4,7 +4,6 @@ These may take a gigabyte, so they are read, written and deleted in runs that ho
 after any of its commits: a later state replaces an earlier one, and a state ignores the samples that it has had.
 """
 
-from collections.abc import Iterator
 from functools import partial
 
 import cramjam
@@ -18,38 +17,15 @@ from streamdetect.store import catalogue
 from streamdetect.store.database import Database, Transaction, Write
 from streamdetect.store.journal import Journal
 
-_RUN_BYTES, _RUN_ENTRIES = 2**22, 1_000
-_RUN = "FROM notes WHERE stream = ? AND topic > ? AND topic <= ?"
 _JOURNAL_GROWTH = 2  # times the states' size, before they are saved and the journal begins anew
 _LEAST_JOURNAL = 2**18
-
-Run = tuple[str, str]  # the entries after one topic, up to another
-
-
-class _LongJournal(Journal):
-    def runs(self, after: str | None = None) -> Iterator[Run]:
-        after = after or f"{self._topic} "
-        query = f"SELECT topic, length(note) {_RUN} ORDER BY topic LIMIT {_RUN_ENTRIES}"
-        while rows := self._database.read(query, self._stream, after, f"{self._topic} :"):  # ':' follows the digits
-            last = rows[np.cumsum([size for _, size in rows[1:]]).searchsorted(_RUN_BYTES)][0]
-            self._next = max(self._next, int(last.rpartition(" ")[2]) + 1)
-            yield after, last
-            after = last
-
-    def read_runs(self) -> Iterator[list[bytes]]:
-        """In place of `read`."""
-        for run in self.runs():
-            yield [entry for (entry,) in self._database.read(f"SELECT note {_RUN} ORDER BY topic", self._stream, *run)]
-
-    def delete(self, run: Run) -> Write:
-        return lambda transaction: transaction.run(f"DELETE {_RUN}", self._stream, *run)
 
 
 class SeriesStore:
     def __init__(self, database: Database, stream: str, generation: int | None) -> None:
         self.generation = generation
         self._database, self._stream = database, stream
-        journal = partial(_LongJournal, database, stream)
+        journal = partial(Journal, database, stream)
         self._states, self._samples, self._types = journal("states of series"), journal("samples"), journal("types")
         self._old_states = journal("series")  # of format 1; read until the first save
         self._sample_bytes = 0

@@ -52,7 +52,7 @@ class RequestReader:
         sizer = self._sizer
         if sizer is None or sizer.settings is not settings:
             sizer = self._sizer = Pipeline(settings)
-        if (size := keys * sizer.keys.key_bytes(len(settings.fields or ()) or fields)) > self._most_state:
+        if (size := keys * sizer.snapshots.key_bytes(len(settings.fields or ()) or fields)) > self._most_state:
             message = "the models of this many keys do not fit in memory at once; send fewer keys in one request"
             raise InputError(message, "too_many_keys", status=413)
         return size

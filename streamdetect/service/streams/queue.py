@@ -1,21 +1,28 @@
-"""A stream's bounded queue, which hands its engine one job at a time on a worker thread."""
+"""A stream as the rest of the service sees it: a bounded queue, which runs one job at a time on a worker thread."""
 
 import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from streamdetect.alerts import Alert, Incident
 from streamdetect.errors import InputError
+from streamdetect.pipeline.history.feedback import Verdict
+from streamdetect.pipeline.keys.column import Key
 from streamdetect.service import metrics
+from streamdetect.service.streams import feedback, ingestion, retirement
 from streamdetect.service.streams.engine import Engine
 from streamdetect.service.streams.reconfiguration import Consent
 from streamdetect.service.streams.requests import Decoded, Post, Read, Reply
+from streamdetect.service.streams.scoring import score_only
+from streamdetect.service.streams.upkeep import Upkeep
 from streamdetect.settings import StreamSettings
 from streamdetect.settings.server import ServerSettings
+from streamdetect.store.catalogue import Definition
 
 T = TypeVar("T")
 _GROUP_RECORDS = 65_536
@@ -38,6 +45,8 @@ def overloaded(cause: str) -> InputError:
 class Stream:
     def __init__(self, engine: Engine, pool: Executor, loaders: asyncio.Semaphore, limits: ServerSettings) -> None:
         self.engine = engine
+        self.name, self.log = engine.name, engine.log
+        self._upkeep = Upkeep(engine)
         self.wake_at = 0.0  # when upkeep is next due
         self.pending: dict[str, tuple[bytes, asyncio.Future[Reply]]] = {}  # by idempotency key: digest and outcome
         self.queued_records = 0
@@ -47,9 +56,23 @@ class Stream:
         self._limits = limits
         self._jobs: deque[_Job] = deque()
         self._worker: asyncio.Task[None] | None = None
-        self._tending = self._closing = False
+        self._upkeep_queued = self._closing = False
         self._status: dict[str, Any] = {}
         self._status_job: asyncio.Future[Exception | None] | None = None
+
+    @property
+    def exists(self) -> bool:
+        """Whether anything of the stream is committed."""
+        return self.engine.stored is not None
+
+    @property
+    def definition(self) -> Definition:
+        return self.engine.definition
+
+    @property
+    def settings(self) -> StreamSettings:
+        """Those that it has, or that it would be made with."""
+        return self.engine.decoder.settings
 
     @property
     def is_idle(self) -> bool:
@@ -76,6 +99,27 @@ class Stream:
         """Call `work` in this stream's turn. If it needs no models, it goes ahead of whatever waits for them."""
         return self._enqueue(work, needs_models)
 
+    async def score(self, read: Read, body_bytes: int) -> bytes:
+        """Score records without learning or storing them."""
+        return await self.run(partial(score_only, self.engine, read, await self.decode(read, True, body_bytes)))
+
+    async def post_file(self, read: Read, settings: StreamSettings) -> Reply:
+        reply = await self.run(partial(ingestion.ingest_file, self.engine, read, settings), needs_models=False)
+        metrics.RECORDS.inc(reply.accepted)
+        return reply
+
+    async def post_alerts(self, alerts: list[Alert]) -> int:
+        return await self.run(partial(ingestion.ingest_alerts, self.engine, alerts), needs_models=False)
+
+    async def give_feedback(self, incident: str, verdict: Verdict) -> Incident | None:
+        return await self.run(partial(feedback.give_feedback, self.engine, incident, verdict))
+
+    async def end_keys(self, keys: Sequence[Key]) -> None:
+        await self.run(partial(retirement.end_keys, self.engine, keys))
+
+    async def keys_in_memory(self) -> list[Key]:
+        return await self.run(lambda: list(self.engine.live.pipeline.snapshots.in_memory))
+
     async def configure(self, settings: StreamSettings, consent: Consent) -> None:
         """Returns once the models are rebuilt, if they must be. If they cannot be, the settings go back."""
         earlier = self.engine.stored
@@ -97,7 +141,7 @@ class Stream:
         error = job.result() if job.done() else None
         if job.done() and not error:
             return self._status | {"busy": False, "error": None}
-        records = max(self.engine.log.boundary(), self.engine.definition.kept_from)
+        records = max(self.log.boundary(), self.engine.definition.kept_from)
         cause = error.message if isinstance(error, InputError) else error and "see the server's log"
         return self._status | {"records": records, "busy": True, "error": cause}
 
@@ -120,24 +164,24 @@ class Stream:
         if self._worker:
             await self._worker
 
-    def tend(self) -> None:
+    def start_upkeep(self) -> None:
         """Queue a round of upkeep, unless one is queued already."""
-        if not self._tending and not self._closing:
-            self._tending = True
-            self.run(lambda: self.engine.tend(self._oldest_waiting())).add_done_callback(self._tended)
+        if not self._upkeep_queued and not self._closing:
+            self._upkeep_queued = True
+            self.run(lambda: self._upkeep.step(self._oldest_waiting())).add_done_callback(self._upkeep_done)
 
     def _oldest_waiting(self) -> float | None:
         return next((job.work.arrived for job in list(self._jobs) if isinstance(job.work, Post)), None)
 
-    def _tended(self, done: asyncio.Future[float]) -> None:
-        self._tending = False
+    def _upkeep_done(self, done: asyncio.Future[float]) -> None:
+        self._upkeep_queued = False
         if done.cancelled():
             return
         if (error := done.exception()) and not self._closing:
-            logger.error("upkeep failed", exc_info=error, extra={"stream": self.engine.name})
+            logger.error("upkeep failed", exc_info=error, extra={"stream": self.name})
         self.wake_at = time.time() + _RETRY_UPKEEP if error else done.result()
         if self.wake_at <= time.time():
-            self.tend()
+            self.start_upkeep()
 
     def _enqueue(self, work: Post | Callable[[], Any], needs_models: bool) -> asyncio.Future[Any]:
         loop = asyncio.get_running_loop()
@@ -185,7 +229,7 @@ class Stream:
 
     async def _do(self, group: list[_Job]) -> None:
         posts = [job.work for job in group if isinstance(job.work, Post)]
-        work: Any = partial(self.engine.ingest, posts) if posts else group[0].work
+        work: Any = partial(ingestion.ingest, self.engine, posts) if posts else group[0].work
         began = time.perf_counter()
         try:
             outcome = await self._in_worker(work)

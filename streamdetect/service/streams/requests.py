@@ -1,7 +1,6 @@
 """A request to store records, on its way from its body to its reply."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import cramjam
@@ -36,8 +35,7 @@ class Decoded(NamedTuple):
     body_bytes: int
 
 
-@dataclass(slots=True)
-class Post:
+class Post(NamedTuple):
     read: Read
     decoded: Decoded
     arrived: float
@@ -47,39 +45,42 @@ class Post:
     writes: Sequence[Write] = ()  # the sender's own, for the same commit as the records
 
 
-@dataclass(slots=True)
-class Reply:
-    accepted: int = 0
-    first_seq: int = 0
-    alerts: list[Alert] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    scores: bytes | None = None  # as JSON
+class Reply(NamedTuple):
+    accepted: int
+    first_seq: int
+    alerts: list[Alert]
+    warnings: list[str]
+    scores: bytes | None  # as JSON
 
     def encode(self) -> bytes:
-        """Ask only once the alerts have their ids."""
-        return (
-            msgspec.json.encode(self._members())
-            if self.scores is None
-            else b"".join((self._start(), self.scores, b"}"))
-        )
+        return self.without_scores() if self.scores is None else b"".join((self.before_scores(), self.scores, b"}"))
 
-    def for_store(self) -> Callable[[], bytes]:
-        """What to call inside the commit. Many scores are compressed now, so that the commit stays short."""
+    def without_scores(self) -> bytes:
+        members = {"accepted": self.accepted, "first_seq": self.first_seq, "alerts": self.alerts}
+        return msgspec.json.encode(members | {"warnings": self.warnings})
+
+    def before_scores(self) -> bytes:
+        return self.without_scores()[:-1] + b',"scores":'
+
+
+class DraftReply(NamedTuple):
+    """A reply before the commit, which gives the alerts their ids."""
+
+    accepted: int
+    first_seq: int
+    alerts: slice  # of all that the commit stores
+    warnings: list[str]
+    scores: bytes | None
+
+    def with_alerts(self, stored: list[Alert]) -> Reply:
+        return Reply(self.accepted, self.first_seq, stored[self.alerts], self.warnings, self.scores)
+
+    def for_store(self, stored: list[Alert]) -> Callable[[], bytes]:
+        """What to call once `stored` is filled. Many scores are compressed now, so that the commit stays short."""
         if self.scores is None or len(self.scores) < _MANY_BYTES:
-            return self.encode
-        scores = cramjam.zstd.compress(self.scores, 1)
-        return lambda: b"".join((cramjam.zstd.compress(self._start()), scores, cramjam.zstd.compress(b"}")))
-
-    def _members(self) -> dict[str, object]:
-        return {
-            "accepted": self.accepted,
-            "first_seq": self.first_seq,
-            "alerts": self.alerts,
-            "warnings": self.warnings,
-        }
-
-    def _start(self) -> bytes:
-        return msgspec.json.encode(self._members())[:-1] + b',"scores":'
+            return lambda: self.with_alerts(stored).encode()
+        rest = bytes(cramjam.zstd.compress(self.scores, 1)) + bytes(cramjam.zstd.compress(b"}"))
+        return lambda: bytes(cramjam.zstd.compress(self.with_alerts(stored).before_scores())) + rest
 
 
 def scores_as_json(scores: dict[str, Scores]) -> bytes:

@@ -22,7 +22,7 @@ from streamdetect.records.batch import NO_TEXT, NO_TIME, Batch
 from streamdetect.records.writing.export import iso_time
 
 # Times and gaps are in seconds.
-_PULSE = struct(
+_TIMER = struct(
     heard=np.float64,  # when its last record arrived; 0 until one has arrived live
     arrived=np.float64,  # the same, but of any record, and put off by the time that the service was down
     paused=np.bool_,  # since its last record, so that the gap teaches nothing
@@ -44,7 +44,7 @@ class _Note(msgspec.Struct, array_like=True):
     """This is part of the stored format."""
 
     keys: list[Key]
-    pulses: memoryview
+    timers: memoryview
     noted: float
     seq: int | None = None  # it includes the records before this one
 
@@ -65,17 +65,17 @@ def is_of_key(alert: Alert) -> bool:
 class Silence:
     def __init__(self, pipeline: Pipeline, open_alerts: list[Alert]) -> None:
         self._pipeline = pipeline
-        self._slab = Slab(1, pulse=Part(_PULSE))
+        self._slab = Slab(1, timer=Part(_TIMER))
         self._index: dict[Key, int] = {}
         self._open = {alert["key"]: alert for alert in open_alerts if is_of_key(alert)}
         self._known_until = 0.0  # when the service was last known to be up
 
     @property
-    def _pulses(self) -> Array:
+    def _timers(self) -> Array:
         return self._slab.arrays[0][: len(self._index)]
 
     def note(self, seq: int) -> bytes:
-        return _Note(list(self._index), self._pulses.view(np.uint8).data, time.time(), seq).encode()
+        return _Note(list(self._index), self._timers.view(np.uint8).data, time.time(), seq).encode()
 
     def restore(self, encoded: bytes | None) -> int:
         """Returns the seq of the first record that the note does not include."""
@@ -83,32 +83,27 @@ class Silence:
             return 0
         note = msgspec.msgpack.decode(bytes(cramjam.zstd.decompress(encoded)), type=_Note)
         self._indices(note.keys)
-        self._pulses[:] = np.frombuffer(note.pulses, _PULSE)[: len(self._index)]
+        self._timers[:] = np.frombuffer(note.timers, _TIMER)[: len(self._index)]
         self._known_until = note.noted
-        return int(self._pulses["last_seq"].max(initial=-1)) + 1 if note.seq is None else note.seq
+        return int(self._timers["last_seq"].max(initial=-1)) + 1 if note.seq is None else note.seq
 
     def resume(self, since: float) -> bool:
         """Before `since` we were not listening, so the keys were not silent. Returns whether that moved any timer."""
-        heard = self._pulses["heard"]
+        heard = self._timers["heard"]
         moved = (heard > 0) & (heard < since)
         heard[moved] = since
-        self._pulses["arrived"] += max(since - self._known_until, 0.0)
+        self._timers["arrived"] += max(since - self._known_until, 0.0)
         return bool(moved.any())
 
     def expect(self, keys: Collection[Key], now: float) -> None:
-        """Start the time to retirement for those of the keys whose last records the note had missed."""
-        table = self._pipeline.keys
-        for key, index in zip(keys, self._indices(list(keys)).tolist(), strict=True):
-            if index >= 0:
-                pulse = self._slab.arrays[0][index]
-                if not pulse.arrived or (
-                    key in table.slots and table.counters[table.slots[key]].next_seq > pulse.last_seq + 1
-                ):
-                    pulse.arrived = now
+        """Start the time to retirement for those of the keys that have no timer, as after a change of the key."""
+        indices = self._indices(list(keys))
+        indices = indices[indices >= 0]
+        self._timers["arrived"][indices[self._timers["arrived"][indices] == 0]] = now
 
     def idle(self, since: float, most: int) -> list[Key]:
         """Some of the keys from which nothing has arrived since then."""
-        indices = np.flatnonzero(self._pulses["arrived"] < since)[:most].tolist()
+        indices = np.flatnonzero(self._timers["arrived"] < since)[:most].tolist()
         keys = list(self._index) if indices else []
         return [keys[index] for index in indices]
 
@@ -120,15 +115,15 @@ class Silence:
     def stop_timers(self, seq: int, keys: Collection[Key]) -> None:
         """Of those keys that have had no record from `seq` on."""
         indices = np.array([self._index[key] for key in keys if key in self._index], np.int64)
-        self._pulses["heard"][indices[self._pulses["last_seq"][indices] < seq]] = 0.0
+        self._timers["heard"][indices[self._timers["last_seq"][indices] < seq]] = 0.0
 
     def forget(self, keys: Collection[Key]) -> None:
         for key in keys:
             del self._index[key]
         kept = self._slab.arrays[0][list(self._index.values())]
-        self._slab.arrays[0][:] = np.zeros((), _PULSE)
+        self._slab.arrays[0][:] = np.zeros((), _TIMER)
         self._index = {key: index for index, key in enumerate(self._index)}
-        self._pulses[:] = kept
+        self._timers[:] = kept
 
     def learn(self, batch: Batch, first_seq: int, live: Bools, now: float) -> tuple[list[Key], Ints]:
         """Learn the pace of the batch's keys. Returns those keys, and each record's place among them."""
@@ -159,51 +154,51 @@ class Silence:
     def _close(self, key: Key, seq: int, now: float, message: str) -> Alert:
         return resolution(self._open.pop(key), message) | {"seq": seq, "time": _iso(now)}
 
-    def judge(self, incident: Incident, verdict: Verdict, now: float) -> list[Alert]:
+    def apply_verdict(self, incident: Incident, verdict: Verdict, now: float) -> list[Alert]:
         """End a silence if it is open. Unless the data was at fault, allow the key one as long from now on."""
         key, last = incident.last["key"], incident.last
         endings = [] if last["state"] == "resolved" else [self._close(key, last["seq"], now, f"marked {verdict}")]
         if key in self._index:
-            pulse = self._pulses[self._index[key]]
+            timer = self._timers[self._index[key]]
             if endings:
-                pulse.heard = 0.0  # it is timed again from its next record
+                timer.heard = 0.0  # it is timed again from its next record
             if verdict != "contaminated":
                 opened, ended = (datetime.fromisoformat(str(a["time"])) for a in (incident.first, (*endings, last)[0]))
-                pulse.tolerated = max(pulse.tolerated, MARGIN * (pulse.waited + (ended - opened).total_seconds()))
+                timer.tolerated = max(timer.tolerated, MARGIN * (timer.waited + (ended - opened).total_seconds()))
         return endings
 
     def check(self, now: float) -> tuple[list[Alert], float]:
         """Open an incident for each key that is overdue. Also returns when the next could be."""
-        pulses, setting = self._pulses, self._pipeline.settings.silence_after
-        if setting == "never" or not len(pulses):
+        timers, setting = self._timers, self._pipeline.settings.silence_after
+        if setting == "never" or not len(timers):
             return [], math.inf
-        if self._pipeline.rules.in_maintenance(round(now * 1e6)):
-            pulses["heard"][pulses["heard"] > 0] = now
-        pace = np.maximum.reduce([pulses["gap"], pulses["step"], np.where(pulses["gaps"] > 0, 0, pulses["span"])])
+        if self._pipeline.models.rules.in_maintenance(round(now * 1e6)):
+            timers["heard"][timers["heard"] > 0] = now
+        pace = np.maximum.reduce([timers["gap"], timers["step"], np.where(timers["gaps"] > 0, 0, timers["span"])])
         if isinstance(setting, timedelta):
-            allowed = np.full(len(pulses), setting.total_seconds())
+            allowed = np.full(len(timers), setting.total_seconds())
         else:
-            learnt = np.maximum(pulses["gaps"], pulses["steps"]) >= GAPS_TO_LEARN
+            learnt = np.maximum(timers["gaps"], timers["steps"]) >= GAPS_TO_LEARN
             allowed = np.where(learnt, np.maximum(PATIENCE * pace, _LEAST_SILENCE), np.inf)
-        due = np.where(pulses["heard"] > 0, pulses["heard"] + np.maximum(allowed, pulses["tolerated"]), np.inf)
+        due = np.where(timers["heard"] > 0, timers["heard"] + np.maximum(allowed, timers["tolerated"]), np.inf)
         overdue = np.flatnonzero(due <= now).tolist()
         keys = list(self._index) if overdue else []
         alerts = []
         for index in overdue:
-            key, pulse = keys[index], pulses[index]
+            key, timer = keys[index], timers[index]
             if key in self._open:
                 continue
-            patience = due[index] - pulse.heard
-            watched = max(self._pipeline.active_for(key, round(now * 1e6)) / 1e6, 0.0)
+            patience = due[index] - timer.heard
+            watched = max(self._pipeline.models.active_for(key, round(now * 1e6)) / 1e6, 0.0)
             if watched < patience:
-                pulse.heard, pulse.paused, due[index] = now - watched, True, now - watched + patience
+                timer.heard, timer.paused, due[index] = now - watched, True, now - watched + patience
             else:
-                alerts.append(self._opening(key, pulse, pace[index], now))
+                alerts.append(self._opening(key, timer, pace[index], now))
         return alerts, float(due.min(where=due > now, initial=np.inf))
 
-    def _opening(self, key: Key, pulse: Struct, pace: float, now: float) -> Alert:
-        pipeline, seq = self._pipeline, int(pulse.last_seq)
-        pulse.waited = now - pulse.heard
+    def _opening(self, key: Key, timer: Struct, pace: float, now: float) -> Alert:
+        pipeline, seq = self._pipeline, int(timer.last_seq)
+        timer.waited = now - timer.heard
         usually = f"; the longest usual gap is {duration_in_words(pace)}" if pace else ""
         self._open[key] = Alert(
             id=0,
@@ -220,7 +215,7 @@ class Silence:
             score=None,
             fields=[],
             labels={},
-            message=f"no records for {duration_in_words(pulse.waited)}{usually}",
+            message=f"no records for {duration_in_words(timer.waited)}{usually}",
             backfill=False,
         )
         return self._open[key]
@@ -230,7 +225,7 @@ class Silence:
         indices = list(map(self._index.get, keys))
         if None in indices:
             for key in keys:
-                if len(self._index) < self._pipeline.keys.limit:
+                if len(self._index) < self._pipeline.max_keys:
                     self._index.setdefault(key, len(self._index))
             if len(self._index) > len(self._slab.arrays[0]):
                 self._slab.resize(len(self._index) * 9 // 8, 0)
@@ -239,28 +234,28 @@ class Silence:
 
 
 @kernel
-def _hear(indices: Ints, times: Ints, live: Bools, first_seq: int, now: float, pulses: Array) -> None:
+def _hear(indices: Ints, times: Ints, live: Bools, first_seq: int, now: float, timers: Array) -> None:
     for row, index in enumerate(indices):
         if index < 0:
             continue
-        pulse = pulses[index]
-        pulse.last_seq, pulse.arrived = first_seq + row, now
+        timer = timers[index]
+        timer.last_seq, timer.arrived = first_seq + row, now
         if len(times) and times[row] != NO_TIME:
             moment = times[row] / 1e6
-            if pulse.newest == 0 or pulse.paused:
-                pulse.newest = moment
-            elif moment > pulse.newest:
-                pulse.step = longest_gap(pulse.step, moment - pulse.newest, pulse.steps, _LEAST_SILENCE)
-                if pulse.heard == now:
-                    pulse.span += moment - pulse.newest
-                pulse.newest = moment
-                pulse.steps += 1
-        if live[row] and 0 < pulse.heard < now and not pulse.paused:
-            pulse.gap = longest_gap(pulse.gap, now - pulse.heard, pulse.gaps, _LEAST_SILENCE)
-            pulse.gaps += 1
-        if live[row] or pulse.heard > 0:
-            pulse.heard = now
-        pulse.paused = False
+            if timer.newest == 0 or timer.paused:
+                timer.newest = moment
+            elif moment > timer.newest:
+                timer.step = longest_gap(timer.step, moment - timer.newest, timer.steps, _LEAST_SILENCE)
+                if timer.heard == now:
+                    timer.span += moment - timer.newest
+                timer.newest = moment
+                timer.steps += 1
+        if live[row] and 0 < timer.heard < now and not timer.paused:
+            timer.gap = longest_gap(timer.gap, now - timer.heard, timer.gaps, _LEAST_SILENCE)
+            timer.gaps += 1
+        if live[row] or timer.heard > 0:
+            timer.heard = now
+        timer.paused = False
 
 
 def _iso(now: float) -> str | None:

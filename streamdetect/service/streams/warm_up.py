@@ -14,7 +14,7 @@ from streamdetect.store.traces import traces_of
 def compiled(settings: StreamSettings, width: int = 1) -> Pipeline:
     """A pipeline that has processed one record. Refuses settings that do not suit `width` fields."""
     pipeline = Pipeline(settings)
-    pipeline.keys.check_width(max(width, 1))
+    pipeline.models.check_width(width)
     pipeline.process(Batch(("",), np.zeros((1, 1))))
     return pipeline
 

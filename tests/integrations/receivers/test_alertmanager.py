@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from streamdetect.integrations.receivers.alertmanager import read_status
-from streamdetect.integrations.receivers.filters import Gate
+from streamdetect.integrations.receivers.filters import ReceiverFilter
 from streamdetect.settings.integrations import AlertmanagerSettings
 from tests.integrations.stack import Site, alertmanager, configured, get_json, noise
 from tests.samples import opened, records
@@ -152,21 +152,21 @@ SETTINGS = AlertmanagerSettings(url="http://127.0.0.1:1")
 
 
 def test_a_hold_runs_from_the_delivery_and_is_saved():
-    gate = Gate(SETTINGS, {}, holds=True)
-    gate.admit(ALERT, 0)
-    assert [notice.held for notice in gate.admit(ALERT | {"state": "resolved"}, 15)] == [True]
-    assert gate.end_holds(1_000, 0) == []
-    gate.mark_sent(["i"], 1_000)
-    saved = gate.changes()
-    assert Gate(SETTINGS, saved).announced() == []
+    chosen = ReceiverFilter(SETTINGS, {}, holds=True)
+    chosen.admit(ALERT, 0)
+    assert [notice.held for notice in chosen.admit(ALERT | {"state": "resolved"}, 15)] == [True]
+    assert chosen.end_holds(1_000, 0) == []
+    chosen.mark_sent(["i"], 1_000)
+    saved = chosen.changes()
+    assert ReceiverFilter(SETTINGS, saved).announced() == []
 
-    gate = Gate(SETTINGS, saved, holds=True)
-    assert gate.abandon(gate.followed()) == gate.end_holds(999, 0) == []
-    assert [(notice.alert["state"], notice.held) for notice in gate.end_holds(1_000, 0)] == [("resolved", False)]
-    assert gate.changes() == {"i": None}
+    chosen = ReceiverFilter(SETTINGS, saved, holds=True)
+    assert chosen.abandon(chosen.followed()) == chosen.end_holds(999, 0) == []
+    assert [(notice.alert["state"], notice.held) for notice in chosen.end_holds(1_000, 0)] == [("resolved", False)]
+    assert chosen.changes() == {"i": None}
 
 
 def test_a_reminder_of_stored_format_1_resolves():
     reminder = json.dumps({"type": "Announced", "since": 5.0, "first": ALERT, "latest": ALERT}).encode()
-    [notice] = Gate(SETTINGS, {"i": reminder}, holds=True).admit(ALERT | {"state": "resolved"}, 15)
+    [notice] = ReceiverFilter(SETTINGS, {"i": reminder}, holds=True).admit(ALERT | {"state": "resolved"}, 15)
     assert (notice.since, notice.first, notice.held) == (5, ALERT, False)

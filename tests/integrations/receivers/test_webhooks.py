@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from streamdetect.integrations.receivers.filters import Gate
+from streamdetect.integrations.receivers.filters import ReceiverFilter
 from streamdetect.settings.integrations import WebhookSettings
 from tests.integrations.stack import Site, configured
 from tests.samples import noise, opened, records, spiked
@@ -86,11 +86,11 @@ def test_one_outage_is_one_slack_message_and_backfill_pages_only_if_it_lasts(sit
 
 def heard(events, **settings):
     """`events` are (time, incident, state). Returns those that a receiver with these settings is told of."""
-    gate, notices = Gate(WebhookSettings(url="http://127.0.0.1:1", **settings), {}), []
+    chosen, notices = ReceiverFilter(WebhookSettings(url="http://127.0.0.1:1", **settings), {}), []
     for number, (now, incident, state) in enumerate(events):
         alert = {"id": number, "incident": incident, "state": state, "stream": "s", "key": None, "score": 6}
-        notices += gate.admit(alert | {"kind": "outlier"}, now)
-    return [(notice.alert["incident"], notice.alert["state"]) for notice in notices + gate.release(1e9)]
+        notices += chosen.admit(alert | {"kind": "outlier"}, now)
+    return [(notice.alert["incident"], notice.alert["state"]) for notice in notices + chosen.release(1e9)]
 
 
 def test_a_minimum_duration_drops_short_incidents():

@@ -146,4 +146,4 @@ def test_keys_that_come_and_go_are_retired_with_their_incidents():
     assert "retired" in alerts[1]["message"]
     assert pipeline.status()["keys"] <= 3
     assert pipeline.status()["retired"] >= 97
-    assert len(pipeline.keys.names) <= 4
+    assert len(pipeline.models.keys.names) <= 4

@@ -9,6 +9,7 @@ from streamdetect import Pipeline
 from streamdetect.service.service import Service
 from streamdetect.service.streams import recovery
 from streamdetect.service.streams.reconfiguration import Consent
+from streamdetect.service.streams.upkeep import Upkeep
 from streamdetect.settings import StreamSettings
 from streamdetect.settings.server import ServerSettings
 from streamdetect.store.checkpoints import Checkpoint
@@ -19,7 +20,7 @@ SETTINGS = {"key_field": "host", "retention": "1ms"}
 
 
 def state_of(pipeline):
-    return pipeline.progress(), [pipeline.keys.get(f"host-{number}") for number in range(6)]
+    return pipeline.progress(), [pipeline.snapshots.get(f"host-{number}") for number in range(6)]
 
 
 async def rebuilt_from_base(folder, failing_step):
@@ -39,15 +40,15 @@ async def rebuilt_from_base(folder, failing_step):
             engine.configure(StreamSettings.read(SETTINGS), Consent())
             time.sleep(0.01)
             service.database.commit = fail_once
-            engine.tend(None)
+            Upkeep(engine).step(None)
 
         with pytest.raises(OSError):  # noqa: PT011
             await stream.run(expire)
         assert len(Checkpoint(service.database, "s", "base")) == failing_step - 1
         while engine.definition.kept_from < len(ROWS):
-            await stream.run(lambda: engine.tend(None))
-        await stream.run(lambda: (commit(Checkpoint(service.database, "s", "live").clear), engine._unload()))
-        return await stream.run(lambda: state_of(engine.keeper.pipeline))
+            await stream.run(lambda: Upkeep(engine).step(None))
+        await stream.run(lambda: (commit(Checkpoint(service.database, "s", "live").clear), engine.unload()))
+        return await stream.run(lambda: state_of(engine.live.pipeline))
 
 
 @pytest.mark.parametrize("failing_step", [1, 2, 5])

@@ -31,9 +31,9 @@ async def judged_history(folder, verdicts):
         await post(0, 22_000)
         names = {alert["start_seq"]: alert["incident"] for alert in opened_alerts(service)}
         for fault, verdict, end in zip((15_000, 9_000, 20_000), verdicts, (23_000, 24_000, 24_000), strict=True):
-            await stream.run(lambda fault=fault, verdict=verdict: stream.engine.give_feedback(names[fault], verdict))
-            await post(stream.engine.keeper.pipeline.records, end)
-        return [stream.engine.keeper.pipeline.keys.get(key) for key in "ab"]
+            await stream.give_feedback(names[fault], verdict)
+            await post(stream.engine.live.pipeline.records, end)
+        return [stream.engine.live.pipeline.snapshots.get(key) for key in "ab"]
 
 
 def opened_alerts(service):

@@ -41,13 +41,13 @@ async def run_backtest(
     """The incidents that the stored records would have raised under these settings. Nothing changes."""
     settings = await read_model(request, StreamSettings)
     if not new_fields:
-        check_names(stream.engine.definition, settings)
+        check_names(stream.definition, settings)
     hang_up = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
     try:
         async with service.heavy_work:
-            definition = stream.engine.definition
+            definition = stream.definition
             spans = partial(search.spans, service.database, definition.name)
-            arguments = (stream.engine.log, definition, settings, service.settings, spans, hang_up.done)
+            arguments = (stream.log, definition, settings, service.settings, spans, hang_up.done)
             return json_response(await asyncio.to_thread(backtest, *arguments))
     finally:
         hang_up.cancel()

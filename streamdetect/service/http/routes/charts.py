@@ -48,9 +48,9 @@ class ChartQuery(QueryModel):
 @router.get("/chart")
 def get_chart(stream: TheStream, service: TheService, query: Annotated[ChartQuery, Query()]) -> Response:
     """Values, bands, scores and incidents, in bins that keep every extreme. By default, of the newest records."""
-    definition = stream.engine.definition
+    definition = stream.definition
     settings, schema = definition.settings, definition.schema
-    source = Source.of(stream.engine.log, settings)
+    source = Source.of(stream.log, settings)
     if source.bucketed:
         known = source.measures()
     else:
@@ -96,7 +96,7 @@ async def get_now(stream: TheStream, service: TheService) -> Response:
     keys = (await stream.status()).get("keys", 1)
 
     def look() -> dict[str, Any]:
-        definition, log = stream.engine.definition, stream.engine.log
+        definition, log = stream.definition, stream.log
         source = Source.of(log, definition.settings)
         rate, idle = search.arrivals(service.database, definition.name, time.time())
         opened = search.open_by_key(service.database, definition.name)
@@ -116,7 +116,7 @@ def _hottest(source: Source, generation: int, end: int, width: int, keys: int) -
 @router.get("/keys")
 async def find_keys(stream: TheStream, containing: str = "") -> Response:
     """The first fifty keys that contain a text, in any case, among those whose models are in memory."""
-    keys = await stream.run(lambda: list(stream.engine.keeper.pipeline.keys.slots))
+    keys = await stream.keys_in_memory()
     text = containing.casefold()
     found = await asyncio.to_thread(heapq.nsmallest, _MOST_KEYS, (k for k in keys if k and text in k.casefold()))
     return json_response({"keys": found})

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -44,7 +43,7 @@ async def post_alerts(request: Request, service: TheService) -> Response:
         stored = 0
         if alerts:
             stream = service.stream_for_writing(alerts[0]["stream"])
-            stored = await stream.run(partial(stream.engine.take_alerts, alerts), needs_models=False)
+            stored = await stream.post_alerts(alerts)
     return json_response({"stored": stored, "duplicates": len(alerts) - stored})
 
 

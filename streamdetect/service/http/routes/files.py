@@ -13,7 +13,6 @@ from streamdetect.limits import MAX_CELLS, MAX_RECORD_BYTES, MAX_UNPACKED_BYTES
 from streamdetect.records.batch import Batch
 from streamdetect.records.decoder import Decoder
 from streamdetect.records.files.reader import open_records
-from streamdetect.service import metrics
 from streamdetect.service.http.parameters import QueryModel, TheService, body_of, gives
 from streamdetect.service.http.responses import json_response
 from streamdetect.settings import StreamSettings
@@ -48,10 +47,7 @@ async def post_file(name: str, request: Request, service: TheService, reading: A
     settings = StreamSettings.read(service.settings.streams.get(name, StreamSettings()).model_dump() | given)
     notes: list[str] = []
     async with body_of(request) as contents, service.heavy_work:
-        stream = service.stream_for_writing(name)
-        load = partial(stream.engine.make_from, partial(_read, contents, notes), settings)
-        reply = await stream.run(load, needs_models=False)
-    metrics.RECORDS.inc(reply.accepted)
+        reply = await service.stream_for_writing(name).post_file(partial(_read, contents, notes), settings)
     incidents = sum(alert["state"] == "open" for alert in reply.alerts)
     return json_response({"accepted": reply.accepted, "incidents": incidents, "notes": notes})
 

@@ -1,7 +1,6 @@
 """Incidents, and feedback on them."""
 
 import asyncio
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -56,7 +55,7 @@ async def give_feedback(incident: str, request: Request, service: TheService) ->
     """Say what an incident was. It closes, and the verdict is logged in order with the records."""
     verdict = (await read_model(request, Judgement)).verdict
     stream = service.stream(_found(await asyncio.to_thread(service.alerts.incident, incident)).first["stream"])
-    return json_response(_found(await stream.run(partial(stream.engine.give_feedback, incident, verdict)))._asdict())
+    return json_response(_found(await stream.give_feedback(incident, verdict))._asdict())
 
 
 def _found(incident: Incident | None) -> Incident:

@@ -13,7 +13,7 @@ from streamdetect.analysis.filters import Filter
 from streamdetect.service.http.parameters import QueryModel, TheService, TheStream, gives
 from streamdetect.service.http.responses import json_response
 from streamdetect.service.queries.history import read_history
-from streamdetect.service.streams.engine import Engine
+from streamdetect.service.streams.queue import Stream
 from streamdetect.settings.analysis import AnalysisOptions
 from streamdetect.settings.base import Name
 
@@ -56,12 +56,12 @@ async def get_outliers(
     async with service.heavy_work:
         if await request.is_disconnected():  # or the retries of an impatient client would pile up
             return Response(status_code=499)
-        return await asyncio.to_thread(_ranked, stream.engine, normal.engine, query)
+        return await asyncio.to_thread(_ranked, stream, normal, query)
 
 
-def _ranked(engine: Engine, normal: Engine, query: OutliersQuery) -> Response:
-    settings, schema = engine.definition.settings, engine.definition.schema
-    batch, seqs, whole = read_history(engine.log, schema, Filter.of(query, settings.zone), query.from_seq)
+def _ranked(stream: Stream, normal: Stream, query: OutliersQuery) -> Response:
+    settings, schema = stream.definition.settings, stream.definition.schema
+    batch, seqs, whole = read_history(stream.log, schema, Filter.of(query, settings.zone), query.from_seq)
     reference, whole_reference = None, True
     if query.reference or query.reference_where:
         reference, _, whole_reference = read_history(

@@ -96,8 +96,7 @@ async def score_records(stream: TheStream, request: Request) -> Response:
     stream.check_room()
     async with body_of(request) as body:
         read = partial(Decoder.slices, data=body, content_type=request.headers.get("content-type"))
-        decoded = await stream.decode(read, wants_scores=True, body_bytes=len(body))
-        return json_response(await stream.run(partial(stream.engine.score, read, decoded)))
+        return json_response(await stream.score(read, len(body)))
 
 
 @router.get("/records", responses=gives(StoredRecords))
@@ -105,9 +104,9 @@ def get_records(
     stream: TheStream, from_seq: Position = 0, limit: Annotated[int, Query(ge=1, le=100_000)] = 1_000
 ) -> Response:
     """Stored records, in order of arrival."""
-    definition = stream.engine.definition
+    definition = stream.definition
     begin = max(from_seq, definition.kept_from)
-    stored = stream.engine.log.read(begin, begin + limit)
+    stored = stream.log.read(begin, begin + limit)
     first = next(stored, None)
     pages = _pages(chain([first], stored), first.first_seq, definition.schema) if first else ()
     return json_list_response({"first_seq": first.first_seq if first else begin}, "records", pages)

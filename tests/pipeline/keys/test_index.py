@@ -39,7 +39,7 @@ def test_arrow_and_dicts_agree_through_new_padded_retired_and_refused_keys():
         assert (ours.alerts, ours.refused) == (reference.alerts, reference.refused)
         if turn == 5:
             for pipeline in pipelines:
-                pipeline.retire(["h3", "h9"])
+                pipeline.retirer.retire(["h3", "h9"], pipeline.records)
     assert ours.refused
     assert np.isfinite(ours.scores["auto"].score).any()
     assert pipelines[0].status() == pipelines[1].status()

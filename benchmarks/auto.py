@@ -1,46 +1,63 @@
 """The default detector through `Pipeline`, against Random Cut Forest; and buckets against single records."""
 
+from itertools import count
+
 import numpy as np
 import pyarrow as pa
-import rcf3
 
-from benchmarks.inputs import metrics
-from benchmarks.measure import compare, heading, seconds
+from benchmarks.inputs import HOSTS, START, Fleet
+from benchmarks.measure import (
+    SMALL,
+    Round,
+    compare,
+    compare_rounds,
+    fields,
+    heading,
+    interleave,
+    rounds_heading,
+    throughput,
+)
+from benchmarks.ours import BATCH, in_tables
+from benchmarks.peers import forest_rounds
 from streamdetect import Pipeline
-from streamdetect.synthetic import generate
 
 _NETDATA_KILOBYTES = 18
+_EVENT_HOSTS = 40
+_EVENTS_A_MINUTE = 1_000 if SMALL else 16_000
 
 
 def main() -> None:
-    heading("`auto` through `Pipeline`")
+    rounds_heading(f"`auto` through `Pipeline`, {HOSTS} hosts, Arrow tables of {BATCH:,}")
     for width in (1, 7):
-        values = metrics(2_000_000 // width, width)
-        ours = len(values) / seconds(lambda values=values: Pipeline().process(values))
-        compare(
-            f"{width} field(s); rcf3's forest of 30 trees", ours, _forest(values[:20_000]), "records/s", at_least=10
-        )
+        ours, peer = interleave(in_tables(Fleet(width)), forest_rounds(width))
+        compare_rounds(fields(width), ours, "rcf3's Random Cut Forest of 30 trees", peer, at_least=10)
+    bucketed, single = interleave(_events(interval="1m"), _events())
+    work = f"Request events of {_EVENT_HOSTS} hosts, in buckets of a minute"
+    compare_rounds(work, bucketed, "Scoring each event", single, at_least=1)
+
+    heading("The state of `auto`")
     size = Pipeline().keys.key_bytes(1) / 1e3
-    compare("State of a one-field key; Netdata's published figure", size, _NETDATA_KILOBYTES, "KB", at_most=0.5)
-    events = pa.table(generate("requests", 2_000_000).columns)
-    bucketed, single = (
-        len(events) / seconds(lambda more=more: Pipeline({"key_field": "host", **more}).process(events))
-        for more in ({"interval": "1m"}, {})
-    )
-    compare("Request events of 40 hosts in buckets; each scored", bucketed, single, "records/s", at_least=1)
+    compare("State of a one-field key", size, "Netdata's published figure", _NETDATA_KILOBYTES, "KB", at_most=0.5)
 
 
-def _forest(values: np.ndarray) -> float:
-    points = values.tolist()
+def _events(**settings: str) -> Round:
+    """Requests with a time in milliseconds, a host, a method and a latency, after an hour of them."""
+    rng, batches = np.random.default_rng(11), count()
+    hosts, methods = pa.array([f"web-{host}" for host in range(_EVENT_HOSTS)]), pa.array(["GET", "POST", "PUT"])
 
-    def score_then_learn() -> None:
-        forest = rcf3.Forest(values.shape[1], num_trees=30, seed=0)
-        for point in points:
-            if forest.is_ready():
-                forest.score(point)
-            forest.update(point)
+    def table() -> pa.Table:
+        minutes = (next(batches) + np.sort(rng.random(BATCH))) * BATCH / _EVENTS_A_MINUTE
+        times = np.datetime_as_string(((START + 60 * minutes) * 1e3).astype("datetime64[ms]"), timezone="UTC")
+        host = rng.integers(_EVENT_HOSTS, size=BATCH)
+        latency = pa.array(((30 + host) * rng.lognormal(0, 0.4, BATCH)).round(2), mask=rng.random(BATCH) < 0.02)
+        method = methods.take(rng.integers(len(methods), size=BATCH))
+        return pa.table({"time": times.tolist(), "host": hosts.take(host), "method": method, "latency_ms": latency})
 
-    return len(points) / seconds(score_then_learn)
+    pipeline = Pipeline({"key_field": "host", **settings})
+    while pipeline.records < 60 * _EVENTS_A_MINUTE:
+        pipeline.process(table())
+    assert pipeline.status()["warm_up_left"] == 0
+    return throughput(table, pipeline.process, 0.1)
 
 
 if __name__ == "__main__":

@@ -1,138 +1,99 @@
-"""Records a second for each streaming detector, beside its peer and beside its own bare kernel.
+"""Records a second for each streaming detector, beside its peer and beside its own bare kernel."""
 
-python -m benchmarks.detectors [--scale 0.01]
-"""
-
-import argparse
-from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
-from benchmarks.measure import compare, heading, seconds
-from streamdetect import Pipeline
-from streamdetect.arrays import Floats
+from benchmarks.inputs import HOSTS, Fleet, numbers
+from benchmarks.measure import SMALL, Round, compare_rounds, fields, interleave, rounds_heading, throughput
+from benchmarks.ours import BATCH, WARM_UP, in_tables
+from benchmarks.peers import TREES, changefinder_rounds, lof_rounds, trees_rounds
 from streamdetect.detectors import build
 from streamdetect.detectors.base import BAND, FINDING, ROW
 from streamdetect.settings import StreamSettings
 
 Options = dict[str, Any]
 
-_UNIT = "records/s"
 _WINDOW = 1000
 _CHUNK_CELLS = 16_384  # as the pipeline cuts a batch
-_SDAR = {"type": "changefinder", "learner": "sdar"}
-_LOF = {"type": "lof", "window": _WINDOW}
-# Each with the records that it is timed on at 7 fields.
-_DETECTORS: dict[str, tuple[Options, int]] = {
-    "mahalanobis": ({"type": "mahalanobis"}, 400_000),
-    "mahalanobis, sliding": ({"type": "mahalanobis", "window": _WINDOW}, 200_000),
-    "mixture": ({"type": "mixture"}, 200_000),
-    "smartsifter": ({"type": "smartsifter"}, 200_000),
-    "changefinder": ({"type": "changefinder"}, 100_000),
-    "changefinder, SDAR": (_SDAR, 100_000),
-    "grubbs": ({"type": "grubbs"}, 400_000),
-    "robust_z, sliding": ({"type": "robust_z", "window": _WINDOW}, 50_000),
-    "distance, sliding": ({"type": "distance", "window": _WINDOW}, 20_000),
-    "lof, sliding": (_LOF, 10_000),
+_BRIEFLY = 0.04  # seconds a round, in the two long tables
+_FEW_HOSTS = 1 if SMALL else 4  # warming a hundred wide models of each kind would take minutes
+_DETECTORS: dict[str, Options] = {
+    "mahalanobis": {"type": "mahalanobis"},
+    "mahalanobis, sliding": {"type": "mahalanobis", "window": _WINDOW},
+    "mixture": {"type": "mixture"},
+    "smartsifter": {"type": "smartsifter"},
+    "changefinder": {"type": "changefinder"},
+    "changefinder, SDAR": {"type": "changefinder", "learner": "sdar"},
+    "grubbs": {"type": "grubbs"},
+    "robust_z, sliding": {"type": "robust_z", "window": _WINDOW},
+    "distance, sliding": {"type": "distance", "window": _WINDOW},
+    "lof, sliding": {"type": "lof", "window": _WINDOW},
 }
 
 
-@cache
-def records(count: int, fields: int, missing: float = 0.0) -> Floats:
-    """Correlated Gaussian fields, with a share of the values missing."""
-    random = np.random.default_rng(0)
-    values = 0.8 * random.normal(size=(count, fields)) + 0.6 * random.normal(size=(count, 1))
-    values[random.random(values.shape) < missing] = np.nan
-    return values
+def against_peers() -> None:
+    def ours(name: str, width: int) -> Round:
+        return in_tables(Fleet(width), detectors=[_DETECTORS[name]], lasting=0.15)
+
+    rounds_heading(f"Detectors through `Pipeline` against peers, {HOSTS} hosts, Arrow tables of {BATCH:,}")
+    targets = {"mahalanobis": 50, "mahalanobis, sliding": 50, "mixture": 25}
+    *each, trees = interleave(*(ours(name, 7) for name in targets), trees_rounds(7))
+    for (name, target), rates in zip(targets.items(), each, strict=True):
+        compare_rounds(f"{name}, 7 fields", rates, TREES, trees, at_least=target)
+    rates, peer = interleave(ours("changefinder, SDAR", 1), changefinder_rounds())
+    compare_rounds("changefinder, SDAR, 1 field", rates, "The changefinder package", peer, at_least=50)
+    rates, peer = interleave(ours("lof, sliding", 7), lof_rounds(7, _WINDOW))
+    compare_rounds(f"lof, window {_WINDOW:,}, 7 fields", rates, "river's LocalOutlierFactor", peer, at_least=100)
 
 
-def through_pipeline(options: Options, values: Floats) -> float:
-    """Decoding, scores, calibration, bands and incidents, from an empty model."""
-    return len(values) / seconds(lambda: Pipeline({"detectors": [options]}).process(values))
+def against_kernels() -> None:
+    rounds_heading(f"Detectors through `Pipeline` against their kernels, {HOSTS} hosts, Arrow tables of {BATCH:,}")
+    for name, options in _DETECTORS.items():
+        ours, bare = interleave(in_tables(Fleet(7), BATCH, _BRIEFLY, detectors=[options]), _kernel(Fleet(7), options))
+        compare_rounds(f"{name}, 7 fields", ours, "Its bare kernel", bare)
 
 
-def bare_kernel(options: Options, values: Floats) -> float:
+def with_missing_values() -> None:
+    rounds_heading(f"Detectors through `Pipeline` with 5% of values missing, {_FEW_HOSTS} hosts, Arrow tables of 1,000")
+    for name, options in _DETECTORS.items():
+        for width in (1, 7, 100):
+            fleets = (Fleet(width, _FEW_HOSTS, share) for share in (0.05, 0))
+            gappy, whole = interleave(*(in_tables(fleet, 1_000, _BRIEFLY, detectors=[options]) for fleet in fleets))
+            compare_rounds(f"{name}, {fields(width)}", gappy, "No missing values", whole)
+
+
+def _kernel(fleet: Fleet, options: Options) -> Round:
     """The detector alone, calibration included, on input that is ready and output that is reused."""
-    step = _CHUNK_CELLS // values.shape[1]
-    rows, findings, bands = np.zeros(step, ROW), np.empty(step, FINDING), np.empty((step, values.shape[1]), BAND)
-    rows["learn"], rows["threshold"] = True, 4.0
+    step = _CHUNK_CELLS // fleet.width
+    findings, bands = np.empty(step, FINDING), np.empty((step, fleet.width), BAND)
+    detector = build(StreamSettings.read({"detectors": [options]}).detectors[0])
+    detector.state.resize(fleet.hosts, fleet.width)
+    values = np.empty((0, fleet.width))
 
-    def work() -> None:
-        detector = build(StreamSettings.read({"detectors": [options]}).detectors[0])
-        detector.state.resize(1, values.shape[1])
-        for begin in range(0, len(values), step):
-            part = values[begin : begin + step]
-            detector.run(rows[: len(part)], part, findings[: len(part)], bands[: len(part)])
+    def prepare(count: int = BATCH) -> np.ndarray:
+        nonlocal values
+        table, rows = fleet.table(count), np.zeros(count, ROW)
+        rows["slot"] = pc.utf8_slice_codeunits(table["host"], len("host-")).cast("int64").to_numpy()
+        rows["learn"], rows["threshold"] = True, 4.0
+        values = numbers(table)
+        return rows
 
-    return len(values) / seconds(work)
+    def work(rows: np.ndarray) -> None:
+        for begin in range(0, len(rows), step):
+            part = rows[begin : begin + step]
+            detector.run(part, values[begin : begin + step], findings[: len(part)], bands[: len(part)])
 
-
-def through_river(model: Any, filling: int, timed: int) -> float:
-    """Scoring and learning, once the model has learnt enough records to fill its window."""
-    rows = [dict(enumerate(row)) for row in records(filling + 3 * timed, 7).tolist()]
-    for row in rows[:filling]:
-        model.learn_one(row)
-    parts = iter(rows[begin : begin + timed] for begin in range(filling, len(rows), timed))
-
-    def work() -> None:
-        for row in next(parts):
-            model.score_one(row)
-            model.learn_one(row)
-
-    return timed / seconds(work, repeats=3)
+    work(prepare(WARM_UP * fleet.hosts))
+    return throughput(prepare, work, _BRIEFLY)
 
 
-def changefinder_package(values: Floats) -> float:
-    from changefinder import ChangeFinder
-
-    def work() -> None:
-        update = ChangeFinder(r=0.005, order=2, smooth=5).update
-        for value in values[:, 0].tolist():
-            update(value)
-
-    return len(values) / seconds(work)
-
-
-def against_peers(scaled: Callable[[int], int]) -> None:
-    from river import anomaly, neighbors, preprocessing
-
-    heading("Streaming detectors through Pipeline, against peers")
-    trees = through_river(preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=0), 250, scaled(10_000))
-    for name, target in ("mahalanobis", 50), ("mahalanobis, sliding", 50), ("mixture", 25):
-        options, count = _DETECTORS[name]
-        ours = through_pipeline(options, records(scaled(count), 7))
-        compare(f"{name}, 7 fields; river's HalfSpaceTrees", ours, trees, _UNIT, at_least=target)
-    ours, peer = through_pipeline(_SDAR, records(scaled(500_000), 1)), changefinder_package(records(scaled(10_000), 1))
-    compare("changefinder, SDAR, 1 field; the changefinder package", ours, peer, _UNIT, at_least=50)
-    ours = through_pipeline(_LOF, records(scaled(20_000), 7))
-    model = anomaly.LocalOutlierFactor(20, neighbors.LazySearch(window_size=_WINDOW))
-    peer = through_river(model, _WINDOW, max(scaled(2000) // 100, 1))
-    compare(f"lof, window {_WINDOW:,}, 7 fields; river's LocalOutlierFactor", ours, peer, _UNIT, at_least=100)
-
-
-def against_kernels(scaled: Callable[[int], int]) -> None:
-    heading("Streaming detectors through Pipeline, against their bare kernels, 7 fields")
-    for name, (options, count) in _DETECTORS.items():
-        values = records(scaled(count), 7)
-        compare(name, through_pipeline(options, values), bare_kernel(options, values), _UNIT)
-
-
-def with_missing_values(scaled: Callable[[int], int]) -> None:
-    heading("Streaming detectors through Pipeline: 5% of values missing, against none")
-    for name, (options, count) in _DETECTORS.items():
-        for fields, size in (1, count), (7, count // 2), (100, max(count // 100, 2 * _WINDOW)):
-            gappy, whole = (through_pipeline(options, records(scaled(size), fields, share)) for share in (0.05, 0.0))
-            compare(f"{name}, {fields} field{'s' * (fields > 1)}", gappy, whole, _UNIT)
-
-
-def main(scale: float = 1.0) -> None:
-    for table in against_peers, against_kernels, with_missing_values:
-        table(lambda count: max(round(count * scale), 100))
+def main() -> None:
+    against_peers()
+    against_kernels()
+    with_missing_values()
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0, help="Multiplies the number of records.")
-    main(parser.parse_args().scale)
+    main()

@@ -22,11 +22,11 @@ def main() -> None:
         _with_history(server, "warm", 5_000)
         usual, tenfold = (_with_history(server, f"s{rows}", rows) for rows in (_USUAL, 10 * _USUAL))
         for work in usual:
-            compare(f"{work}: 2 million records; 200,000", tenfold[work], usual[work], "s", at_most=12)
+            compare(f"{work}, 2 million records", tenfold[work], "200,000 records", usual[work], "s", at_most=12)
         slowest = max(spent for work, spent in tenfold.items() if work.startswith("Chart"))
-        compare("The slowest of those charts; the limit", slowest, 1, "s", at_most=1)
+        compare("The slowest of those charts", slowest, "The limit", 1, "s", at_most=1)
         few, many = (_remote_write(server, f"w{series}", series) for series in (10_000, 100_000))
-        compare("Remote write: 100,000 series; 10,000", many, few, "samples/s", at_least=0.5)
+        compare("Remote write of 100,000 series", many, "10,000 series", few, "samples/s", at_least=0.5)
 
 
 def _with_history(server: Server, stream: str, rows: int) -> dict[str, float]:
@@ -36,8 +36,8 @@ def _with_history(server: Server, stream: str, rows: int) -> dict[str, float]:
     incident = server.client.post(stream, frame, backfill=True)["alerts"][-1]["incident"]
     path, middle = f"/v1/streams/{stream}", frame["time"][rows // 2].timestamp() * 1e3
     requests = {
-        "Chart of everything, first": ("GET", f"{path}/chart?all=true"),
-        "Chart of everything, again": ("GET", f"{path}/chart?all=true"),
+        "Chart of everything for the first time": ("GET", f"{path}/chart?all=true"),
+        "Chart of everything again": ("GET", f"{path}/chart?all=true"),
         "Chart of a month": ("GET", f"{path}/chart?start={middle}&end={middle + 30 * 864e5}"),
         "Chart of an hour": ("GET", f"{path}/chart?start={middle}&end={middle + 36e5}"),
         "Global Analysis": ("GET", f"{path}/outliers?method=mahalanobis"),

@@ -4,7 +4,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.library import keyed_table
+import numpy as np
+import pyarrow as pa
+
 from benchmarks.measure import compare, heading
 from tests.servers import Server, query
 
@@ -17,7 +19,7 @@ def main() -> None:
         server.client.configure("s", {"key_field": "host", "silence_after": "1h"})
         waits: list[float] = []
         for seed in range(100):
-            server.client.post("s", keyed_table(_KEYS, 1_000_000, seed), batch_size=20_000)
+            server.client.post("s", _keyed_table(1_000_000, seed), batch_size=20_000)
             # Single records, for as long as a checkpoint is under way or due.
             deadline = time.monotonic() + 2
             saved = _saved(server)
@@ -32,8 +34,21 @@ def main() -> None:
             if saved == _KEYS:
                 break
         assert server.client.status("s")["keys_in_memory"] == saved == _KEYS
-        compare("Peak memory", server.peak_memory() / 1e9, 2, "GB", at_most=1)
-        compare("Slowest one-record POST during a checkpoint of all keys", max(waits) * 1e3, 100, "ms", at_most=1)
+        compare("Peak memory", server.peak_memory() / 1e9, "The limit", 2, "GB", at_most=1)
+        compare(
+            "Slowest one-record POST during a checkpoint of all keys",
+            max(waits) * 1e3,
+            "The limit",
+            100,
+            "ms",
+            at_most=1,
+        )
+
+
+def _keyed_table(count: int, seed: int) -> pa.Table:
+    rng = np.random.default_rng(seed)
+    names = pa.array([f"host-{number}" for number in range(_KEYS)])
+    return pa.table({"host": names.take(rng.integers(_KEYS, size=count)), "value": rng.normal(50, 1, count)})
 
 
 def _saved(server: Server) -> int:

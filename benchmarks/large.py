@@ -16,7 +16,7 @@ import httpx
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.measure import compare, heading
+from benchmarks.measure import figure, missed, row, table
 from tests.servers import Server, wait_for
 
 _MOST_MEGABYTES = 1_500
@@ -55,9 +55,9 @@ def _one_value(server: Server) -> Send:
 
 def _arrow_lists(server: Server) -> Send:
     values = pa.FixedSizeListArray.from_arrays(pa.array(np.zeros(20_000_000, np.int8)), 10)
-    table, sink = pa.table({"load": values}), io.BytesIO()
-    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
-        writer.write_table(table)
+    lists, sink = pa.table({"load": values}), io.BytesIO()
+    with pa.ipc.new_stream(sink, lists.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write_table(lists)
     return lambda: server.http.post(_RECORDS, content=sink.getvalue())
 
 
@@ -88,8 +88,8 @@ def _deletion(server: Server) -> Send:
 _CASES: dict[str, Callable[[], Callable[[Server], Send]]] = {
     "20 million words in a numeric field": lambda: _words,
     "48 million numbers": lambda: _numbers(48_000_000),
-    "48 million numbers with scores": lambda: _numbers(48_000_000, f"{_RECORDS}?scores=true"),
-    "A million numbers with scores": lambda: _numbers(1_000_000, f"{_RECORDS}?scores=true"),
+    "48 million numbers with `scores=true`": lambda: _numbers(48_000_000, f"{_RECORDS}?scores=true"),
+    "A million numbers with `scores=true`": lambda: _numbers(1_000_000, f"{_RECORDS}?scores=true"),
     "A file of 20 million numbers": lambda: _numbers(20_000_000, "/v1/streams/s/file"),
     "208 MB of nested JSON": lambda: _nested(b"[", b"]"),
     "The same in an envelope": lambda: _nested(b'{"records":[', b'],"site":"a"}'),
@@ -111,7 +111,7 @@ def _slowest_post(server: Server, done: threading.Event) -> float:
 
 
 def main() -> None:
-    heading("Large requests: the server's peak memory, and the slowest POST to another stream meanwhile")
+    table("Large requests", ["Request", "Answer", "Time", "Peak memory", "The other stream's slowest POST"])
     for work, case in _CASES.items():
         if not re.search("|".join(sys.argv[1:]), work):
             continue
@@ -123,9 +123,9 @@ def main() -> None:
                 status = send().status_code
             finally:
                 done.set()
-            work = f"{work}: {status} after {time.perf_counter() - began:.1f} s"
-            compare(work, server.peak_memory() / 1e6, _MOST_MEGABYTES, "MB", at_most=1)
-            compare("", slowest.result() * 1e3, _LONGEST_WAIT, "ms", at_most=1)
+            spent, peak, wait = time.perf_counter() - began, server.peak_memory() / 1e6, slowest.result() * 1e3
+            memory = figure(peak, "MB") + missed(peak > _MOST_MEGABYTES)
+            row([work, status, figure(spent, "s"), memory, figure(wait, "ms") + missed(wait > _LONGEST_WAIT)])
 
 
 if __name__ == "__main__":

@@ -1,60 +1,49 @@
 """`Pipeline` on its defaults, by batch size, width and number of keys."""
 
-import numpy as np
-import pyarrow as pa
+from benchmarks.inputs import HOSTS, Fleet
+from benchmarks.measure import SMALL, Round, compare_rounds, fields, interleave, rounds_heading, throughput
+from benchmarks.ours import BATCH, WARM_UP, warm_pipeline
+from benchmarks.peers import TREES, trees_rounds
 
-from benchmarks.inputs import as_dicts, metrics
-from benchmarks.measure import compare, heading, seconds
-from benchmarks.peers import half_space_trees
-from streamdetect import Pipeline
-
-_KEYS = 100_000
+_KEYS = 1_000 if SMALL else 100_000
+_MANY_KEYS_WARM_UP = 80  # records of each key; scores begin at the 50th
+_TARGETS = {100_000: 0.25, 10_000: 0.25, 100: None}  # for many keys, by the size of a table
 
 
 def main() -> None:
-    heading("`Pipeline` on its defaults, with 2% of values missing, against HalfSpaceTrees")
+    rounds_heading(f"`Pipeline` on its defaults, {HOSTS} hosts")
     for width in (1, 7, 100):
-        values = metrics(2_000_000 // (width + 3), width, missing=0.02)
-        records = [record for record in as_dicts(values[:5_000]) if record]
-        peer = _peer_rate(records)
-        compare(f"{width} field(s), one dict a call", _rate(records, 1), peer, "records/s", at_least=1)
-        for size in (100, 10_000):
-            batches = [values[begin : begin + size] for begin in range(0, len(values) - size + 1, size)]
-            compare(f"{width} field(s), arrays of {size:,}", _rate(batches, size), peer, "records/s")
+        _against_trees(width)
 
-    heading(f"{_KEYS:,} one-field keys interleaved at random, against one key")
-    for size, target in ((100_000, 0.25), (10_000, 0.25), (100, None)):
-        many, one = (_keyed_rate(keys, size) for keys in (_KEYS, 1))
-        compare(f"Arrow tables of {size:,}", many, one, "records/s", at_least=target)
+    rounds_heading(f"{_KEYS:,} one-field keys interleaved at random")
+    figures = interleave(*_by_size(_KEYS, _MANY_KEYS_WARM_UP), *_by_size(1, WARM_UP))
+    for (size, target), many, one in zip(_TARGETS.items(), figures, figures[len(_TARGETS) :], strict=False):
+        compare_rounds(f"{_KEYS:,} keys, Arrow tables of {size:,}", many, "One key", one, at_least=target)
 
 
-def _peer_rate(records: list[dict[str, float]]) -> float:
-    score_then_learn = half_space_trees()
-    return len(records) / seconds(lambda: list(map(score_then_learn, records)))
+def _against_trees(width: int) -> None:
+    fleet = Fleet(width)
+    process = warm_pipeline(fleet).process
+
+    def one_by_one(records: list[dict]) -> None:
+        for record in records:
+            process(record)
+
+    single, lists, tables, peer = interleave(
+        throughput(lambda: fleet.dicts(1_000), one_by_one),
+        throughput(lambda: fleet.dicts(100), process),
+        throughput(lambda: fleet.table(BATCH), process),
+        trees_rounds(width),
+    )
+    compare_rounds(f"{fields(width)}, one dict a call", single, TREES, peer, at_least=1)
+    compare_rounds(f"{fields(width)}, lists of 100 dicts", lists, TREES, peer)
+    compare_rounds(f"{fields(width)}, Arrow tables of {BATCH:,}", tables, TREES, peer)
 
 
-def _rate(batches: list, size: int, pipeline: Pipeline | None = None) -> float:
-    process = (pipeline or Pipeline()).process
-
-    def run() -> None:
-        for batch in batches:
-            process(batch)
-
-    return len(batches) * size / seconds(run)
-
-
-def keyed_table(keys: int, count: int, seed: int) -> pa.Table:
-    rng = np.random.default_rng(seed)
-    names = pa.array([f"host-{number}" for number in range(keys)])
-    return pa.table({"host": names.take(rng.integers(keys, size=count)), "value": rng.normal(50, 1, count)})
-
-
-def _keyed_rate(keys: int, size: int) -> float:
-    pipeline = Pipeline({"key_field": "host"})
-    for seed in range(8):  # past warm-up, so that every record is scored
-        pipeline.process(keyed_table(keys, 1_000_000, seed))
-    table = keyed_table(keys, min(1_000_000, 2_000 * size), 99)
-    return _rate([table.slice(begin, size) for begin in range(0, len(table), size)], size, pipeline)
+def _by_size(keys: int, warm_up: int) -> list[Round]:
+    fleet = Fleet(1, keys)
+    process = warm_pipeline(fleet, warm_up).process
+    return [throughput(lambda size=size: fleet.table(size), process, 0.15) for size in _TARGETS]
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ import pandas as pd
 from sklearn.covariance import MinCovDet
 
 from benchmarks import reproductions
-from benchmarks.measure import compare, data_dir, heading, seconds
+from benchmarks.measure import compare, data_dir, heading, row, seconds
+from benchmarks.measure import table as begin_table
 from streamdetect import Pipeline
 from streamdetect.analysis import outliers
 from streamdetect.settings.analysis import Method
@@ -21,9 +22,9 @@ OVERLAP_TOP = 2_000  # about one household row in a thousand
 
 
 def show(title, header, rows):
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    begin_table(title, header)
+    for cells in rows:
+        row(cells)
 
 
 def spans(numbers):
@@ -65,9 +66,9 @@ def molic():
     show("molic: share rejected at 0.05 (published)", ["Graph", "Origin", *regions], rows)
     errors = (ours - published).abs().to_numpy()
     heading(f"molic: the {errors.size} figures against their limits")
-    compare("Largest error", errors.max(), 0.1, "", at_most=1)
-    compare("Mean error", errors.mean(), 0.02, "", at_most=1)
-    compare("Time", spent, 60, "s", at_most=1)
+    compare("Largest error", errors.max(), "The limit", 0.1, "", at_most=1)
+    compare("Mean error", errors.mean(), "The limit", 0.02, "", at_most=1)
+    compare("Time", spent, "The limit", 60, "s", at_most=1)
 
 
 def ocsvm():
@@ -145,7 +146,7 @@ def speed(rows=100_000):
     heading("mve")
     peer = seconds(lambda: MinCovDet(random_state=0).fit(values).mahalanobis(values), repeats=1)
     ours = seconds(lambda: outliers(values, "mve"))
-    compare(f"{rows:,} x 7, against MinCovDet", rows / ours, rows / peer, "rows/s", at_least=2)
+    compare(f"{rows:,} rows of 7 fields", rows / ours, "scikit-learn's MinCovDet", rows / peer, "/s", at_least=2)
     table = household_values()
     start = time.perf_counter()
     ranking = outliers(table, "mve")
@@ -163,7 +164,9 @@ def growth(rows=20_000):
     heading(f"CPU time on {10 * rows:,} household rows against {rows:,}")
     for method in get_args(Method):
         small = min(cpu_seconds(method, rows) for _ in range(2))  # the first run imports the method
-        compare(method, cpu_seconds(method, 10 * rows), small, "s", at_most=15)
+        compare(
+            f"{method}, {10 * rows:,} rows", cpu_seconds(method, 10 * rows), f"{rows:,} rows", small, "s", at_most=15
+        )
 
 
 def main(names=()):

@@ -1,4 +1,4 @@
-"""The defaults on labelled public data, beside the best published peer.
+"""The defaults on the labelled series that their constants were tuned on, beside peers.
 
 With --cross-validate it also tries other values of the constants that matter most, each in a process of its own. Every
 series is then scored under the variant that does best on the other series. That takes about five minutes.
@@ -10,18 +10,25 @@ from importlib import import_module
 from multiprocessing import get_context
 
 import numba
-import numpy as np
 
-from benchmarks.measure import compare, data_dir, heading
+from benchmarks.measure import data_dir, figure, row, table, target
 from benchmarks.suites import MEASURES, Outcome, outcomes, skab_false_alarms
 from streamdetect.detectors import auto
 
-# The best peer on the same series, and the target.
+_WORK = {
+    "nab": "NAB, standard score",
+    "tcpd": "Turing change points, F1",
+    "skab": "SKAB, F1",
+    "tabular": "Tables, average precision",
+}
+_ALARMS = "SKAB, false alarms"
+_SKAB_SOURCE = "Published, for all 34 runs and not our 17"
+# The peer, its figure, where that comes from, and our target.
 _PEERS = {
-    "nab": ("NAB standard score; ARTime", 75.0, 75.0),
-    "tcpd": ("TCPD F1; AMOC, which is offline", 0.718, 0.78),
-    "skab": ("SKAB F1; Conv-AE", 0.78, 0.80),
-    "tabular": ("Average precision on tables; HalfSpaceTrees", 0.281, 0.60),
+    "nab": ("ARTime", 75.0, "Published scores, measured here on the same 29 series", 75.0),
+    "tcpd": ("AMOC", 0.718, "Published runs, measured here on the same 13 series", 0.78),
+    "skab": ("Conv-AE", 0.78, _SKAB_SOURCE, 0.80),
+    "tabular": ("river's HalfSpaceTrees", 0.281, "Run and measured here on the same 5 tables", 0.60),
 }
 _VARIANTS = {
     "temper._MARGIN": (1.0, 1.2),
@@ -40,10 +47,12 @@ _VARIANTS = {
 
 def main() -> None:
     found = _run()
-    heading("The defaults on labelled data")
-    for suite, (work, peer, target) in _PEERS.items():
-        compare(work, MEASURES[suite](found[suite]), peer, "", at_least=target / peer)
-    compare("SKAB false alarms; Conv-AE", 100 * skab_false_alarms(found["skab"]), 13.6, "%", at_most=13.5 / 13.6)
+    table("The defaults on the tuned halves", ["Work", "Ours", "Compared with", "Its figure", "Its source", "Target"])
+    for suite, (peer, theirs, source, least) in _PEERS.items():
+        ours = MEASURES[suite](found[suite])
+        row([_WORK[suite], figure(ours), peer, figure(theirs), source, target(ours, at_least=least)])
+    alarms = 100 * skab_false_alarms(found["skab"])
+    row([_ALARMS, figure(alarms, "%"), "Conv-AE", "13.6%", _SKAB_SOURCE, target(alarms, "%", at_most=13.5)])
 
 
 def cross_validate() -> None:
@@ -51,16 +60,17 @@ def cross_validate() -> None:
     with ProcessPoolExecutor(mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
         runs = [_run(), *pool.map(_run_with, *zip(*variants, strict=True))]
     assert len({tuple(measure(run[suite]) for suite, measure in MEASURES.items()) for run in runs}) > len(_VARIANTS)
-    print("\n| Suite | Shipped | Leave one series out | Variants: lowest, median, highest |\n|---|---|---|---|")
+    table("Other values of the constants", ["Work", "Leaving one series out", "Lowest variant", "Highest variant"])
     for suite, measure in MEASURES.items():
         tried = [run[suite] for run in runs]
         held_out = [
             max(tried, key=lambda series, index=index: measure(series[:index] + series[index + 1 :]))[index]
             for index in range(len(tried[0]))
         ]
-        spread = ", ".join(f"{figure:.3g}" for figure in np.quantile(list(map(measure, tried)), [0, 0.5, 1]))
-        alarms = f" at {skab_false_alarms(held_out):.1%}" if suite == "skab" else ""
-        print(f"| {suite} | {measure(tried[0]):.3g} | {measure(held_out):.3g}{alarms} | {spread} |")
+        figures = list(map(measure, tried))
+        row([_WORK[suite], *map(figure, (measure(held_out), min(figures), max(figures)))])
+        if suite == "skab":
+            row([_ALARMS, figure(100 * skab_false_alarms(held_out), "%"), "", ""])
 
 
 def _run_with(constant: str, value: float) -> dict[str, list[Outcome]]:

@@ -28,10 +28,10 @@ def main() -> None:
     with local_cluster(2048) as spark:
         empty, _ = _stream(spark, _empty, 1_000, 7)
         ours, _ = _stream(spark, _detect, 1_000, 7)
-        work = "1,000 keys of 7 fields; `applyInPandasWithState` with an empty function"
-        compare(work, _ROWS / ours, _ROWS / empty, "records/s", at_least=0.5)
+        other = "`applyInPandasWithState` with an empty function"
+        compare("1,000 keys of 7 fields", _ROWS / ours, other, _ROWS / empty, "/s", at_least=0.5)
         (few, _), (many, stored) = (_stream(spark, _detect, keys, 1) for keys in (100, 20_000))
-        compare("One field: 20,000 keys; 100 keys", _ROWS / many, _ROWS / few, "records/s")
+        compare("20,000 keys of one field", _ROWS / many, "100 keys", _ROWS / few, "/s")
     print(
         f"\nOn one core, a record costs {2e6 * few / _ROWS:.1f} µs, and each key that a micro-batch touches "
         f"{2e6 * (many - few) / 19_900:.0f} µs and {stored / _BATCHES / 20_000 / 1e3:.1f} KB of checkpoint."

@@ -21,19 +21,19 @@ def main() -> None:
     heading("Starting")
     ours = seconds(lambda: _run(COMMAND, "--help"), 7)
     imports = seconds(lambda: _run(sys.executable, "-c", "import numpy, pydantic"), 7)
-    compare("`--help`, against importing numpy and pydantic", ours, imports, "s", at_most=2)
+    compare("`--help`", ours, "Importing numpy and pydantic", imports, "s", at_most=2)
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         np.savetxt(file := folder / "metrics.csv", metrics(1_000, 2), "%g", ",", header="a,b", comments="")
         first = seconds(lambda: _run(COMMAND, "scan", str(file), NUMBA_CACHE_DIR=f"{folder}/scan"), 1)
-        compare("First `scan`, compiling", first, 30, "s", at_most=1)
+        compare("First `scan`, compiling", first, "The limit", 30, "s", at_most=1)
 
         began = time.perf_counter()
         with Server(folder, environment={"NUMBA_CACHE_DIR": f"{folder}/serve"}) as server:
-            compare("First `serve`, compiling", time.perf_counter() - began, 30, "s", at_most=1)
+            compare("First `serve`, compiling", time.perf_counter() - began, "The limit", 30, "s", at_most=1)
             usual, tenfold = (_restart(server, count * _USUAL_HISTORY) for count in (1, 9))
-        compare("Restart after SIGKILL, with 10 million records against 1 million", tenfold, usual, "s", at_most=2)
+        compare("Restart after SIGKILL, 10 million records", tenfold, "1 million records", usual, "s", at_most=2)
 
 
 def _run(*command: str, **environment: str) -> None:

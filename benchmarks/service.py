@@ -228,7 +228,7 @@ async def _p99_to_alert(port: int, stream: str) -> float:
 def _synced_commit(folder: Path) -> float:
     """The median time of a small commit to SQLite on the same disk."""
     with closing(sqlite3.connect(folder / "commits.sqlite", isolation_level=None)) as database:
-        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE t (x)")
+        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE IF NOT EXISTS t (x)")
         times = [time.perf_counter()]
         for _ in range(300):
             database.execute("INSERT INTO t VALUES (zeroblob(1000))")

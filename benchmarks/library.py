@@ -29,6 +29,8 @@ def _against_trees(width: int) -> None:
         for record in records:
             process(record)
 
+    one_by_one(fleet.dicts(100))  # the first dicts load code that the tables did not need
+    process(fleet.dicts(100))
     single, lists, tables, peer = interleave(
         throughput(lambda: fleet.dicts(1_000), one_by_one),
         throughput(lambda: fleet.dicts(100), process),

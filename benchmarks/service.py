@@ -27,7 +27,6 @@ from benchmarks.measure import SMALL, compare_rounds, fields, interleave, rounds
 from benchmarks.ours import WARM_UP
 from tests.servers import Server, free_port, unique_name, wait_for
 
-_SECONDS = 1 if SMALL else 2  # of a round
 _PROBES = 10 if SMALL else 200  # in a round
 _PEER = "FastAPI and HalfSpaceTrees"
 # The records' times are years ago, so that they have room to move on. They are to count as live all the same.
@@ -51,7 +50,7 @@ class _Load:
         self._http.post(f"{self._url}/records", json=[]).raise_for_status()
         return self._http.get(self._url).raise_for_status().json()
 
-    def rate(self, size: int, connections: int, seconds: int = _SECONDS, pause: float = 0) -> float:
+    def rate(self, size: int, connections: int, seconds: int, pause: float = 0) -> float:
         """Records a second, by the server's count.
 
         `wrk` leaves out the requests that are under way when it stops, which for a slow server are most of them. So
@@ -104,8 +103,10 @@ def main() -> None:
 
         def measure(loads: list[_Load], what: str, size: int, connections: int, target: float | None = None) -> float:
             before = loads[0].status()
-            ours, theirs = interleave(*(partial(load.rate, size, connections) for load in loads))
+            seconds = 2 if target and not SMALL else 1
+            ours, theirs = interleave(*(partial(load.rate, size, connections, seconds) for load in loads))
             after = loads[0].status()
+            assert (after["keys"], after["untimed"], after["warm_up_left"]) == (HOSTS, 0, 0), after
             late.append((after["late"] - before["late"]) / (after["records"] - before["records"]))
             work = f"{what}, {size:,} a POST, {connections} connections"
             compare_rounds(work, ours, _PEER, theirs, at_least=target)

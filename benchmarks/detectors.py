@@ -56,7 +56,7 @@ def against_kernels() -> None:
 
 
 def with_missing_values() -> None:
-    rounds_heading(f"Detectors through `Pipeline` with 5% of values missing, a few hosts, Arrow tables of 1,000")
+    rounds_heading("Detectors through `Pipeline` with 5% of values missing, a few hosts, Arrow tables of 1,000")
     for name, options in _DETECTORS.items():
         for width in (1, 7, 100):
             fleets = (Fleet(width, _FEW_HOSTS, share) for share in (0.05, 0))

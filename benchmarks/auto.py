@@ -36,7 +36,7 @@ def main() -> None:
     compare_rounds(work, bucketed, "Scoring each event", single, at_least=1)
 
     heading("The state of `auto`")
-    size = Pipeline().keys.key_bytes(1) / 1e3
+    size = Pipeline().snapshots.key_bytes(1) / 1e3
     compare("State of a one-field key", size, "Netdata's published figure", _NETDATA_KILOBYTES, "KB", at_most=0.5)
 
 

@@ -25,7 +25,7 @@ class StreamStatus(BaseModel):
     invalid: int = Field(0, description="Values outside their valid range.")
     unreadable: int = Field(0, description="Values that do not fit their field, such as a word among numbers.")
     unscored: int = Field(0, description="Records of keys past the limit.")
-    warm_up_left: int | None = Field(None, description="Records until the youngest key has scores.")
+    warm_up_left: int | None = Field(None, description="Records until the key with the fewest has scores.")
     keys_in_memory: int = 0
     evictions: int = Field(0, description="Keys moved to disk since the models were loaded.")
     busy: bool = Field(description="A long job holds the stream, so the counts above may lag.")

@@ -42,12 +42,14 @@ def abstain(row: Struct, finding: Struct, bands: Array) -> None:
 
 
 @helper
-def judge(calibration: Struct, row: Struct, finding: Struct, raw: float, evidence: float, resolution: float) -> float:
+def score_and_learn(
+    calibration: Struct, row: Struct, finding: Struct, raw: float, evidence: float, resolution: float
+) -> float:
     """Score a record by `evidence`, which is its raw value made comparable between records, and learn that.
 
     Returns the evidence above which this record was an anomaly, or NaN in warm-up.
     """
-    rate(calibration, row, finding, raw, evidence)
+    set_score(calibration, row, finding, raw, evidence)
     limit = raw_at(calibration, row.threshold)
     if row.learn:
         learn_raw(calibration, evidence, resolution)
@@ -55,8 +57,8 @@ def judge(calibration: Struct, row: Struct, finding: Struct, raw: float, evidenc
 
 
 @helper
-def rate(calibration: Struct, row: Struct, finding: Struct, raw: float, evidence: float) -> None:
-    """The scoring half of `judge`."""
+def set_score(calibration: Struct, row: Struct, finding: Struct, raw: float, evidence: float) -> None:
+    """The scoring half of `score_and_learn`."""
     score = score_of(calibration, evidence)
     if not math.isnan(score):
         finding.raw, finding.score = raw, score

@@ -13,28 +13,28 @@ from streamdetect.arrays import Array, Floats, Struct, struct
 from streamdetect.detectors.base import CHANGE
 from streamdetect.detectors.calibration import CALIBRATION, learn_raw
 from streamdetect.detectors.shared.screen import FIRST, bounded
-from streamdetect.detectors.shared.sdar import SDAR, follow, predict
+from streamdetect.detectors.shared.sdar import SDAR, predict, update_sdar
 from streamdetect.detectors.shared.sdem import (
     LOG_2PI,
     Mixture,
     Workspace,
-    absorb,
-    assess,
+    learn_mixture,
     likeliest,
     mixture_parts,
+    score_mixture,
     workspace,
 )
 from streamdetect.detectors.slab import FIELDS, Part, Slab
-from streamdetect.detectors.verdict import SlabDetector, abstain, rate, steepen
+from streamdetect.detectors.verdict import SlabDetector, abstain, set_score, steepen
 from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import ChangeFinderOptions
 
 _ALPHA = 1.0
 _STEEP = 200.0  # the loss of a value 20 deviations out; beyond it, loss grows by its logarithm
 _SDAR_KNEE, _MIXTURE_KNEE = 3.8, 2.8  # a mixture's tail absorbs more
-_LONE = 0.75  # the knee is higher by this share when one record is behind the score
+_SINGLE_RECORD_MARGIN = 0.75  # the knee is higher by this share when one record is behind the score
 _RESOLUTION = 0.25
-_YOUTH = 600.0  # young learners are often surprised, so the resolution starts coarse: this over the records
+_EARLY_RESOLUTION = 600.0  # over the record count; a new model errs more, so the resolution starts coarse
 _PAUSE_SCORE = 5.0
 _PAUSE = 64
 _SETTLING = 32  # first-stage losses that the second stage lets pass, since a new model's are still falling
@@ -151,11 +151,11 @@ def _each_record(
                     form = size if size == heads[slot].ready else 0
         else:
             first = heads[slot], screens[slot], moments[slot], factors[slot]
-            size, excess, floor = _mix(first, record, row, plan, work, band)
+            size, excess, floor = _mixture_loss(first, record, row, plan, work, band)
             form = size if size == heads[slot].ready else 0
         if size == 0:
             continue
-        _note(key, steps, row, size, form, excess, floor)
+        _store_loss(key, steps, row, size, form, excess, floor)
         fade = 1 - 1 / (plan.smoothing + plan.second_smoothing)
         for field in range(len(record)):
             blame = fade * blames[slot, field] + min(band[field].share, _STEEP)
@@ -169,17 +169,17 @@ def _each_record(
             size, excess, floor = _second_sdar(key.second, spare[0], least, row, plan)
         else:
             second = second_heads[slot], second_screens[slot], second_moments[slot], second_factors[slot]
-            size, loss, floor = assess(second, spare[:1], work)
+            size, loss, floor = score_mixture(second, spare[:1], work)
             excess = loss - floor
             if row.learn:
-                absorb(second, spare[:1], size, plan.discount, _ALPHA, least, work)
+                learn_mixture(second, spare[:1], size, plan.discount, _ALPHA, least, work)
         if size == 0:
             continue
         score = scores[key.scores & (len(scores) - 1)]
         score.loss, score.excess = floor + excess, excess
         key.scores += 1
         if key.scores >= plan.second_smoothing:
-            _judge(key, steps, scores, row, finding, plan)
+            _score_change(key, steps, scores, row, finding, plan)
             if finding.anomaly:
                 # Scores that follow each other closely are one change, though its start may have left the ring.
                 if key.reported == 0 or key.scores - key.reported > len(steps):
@@ -205,7 +205,7 @@ def _autoregress(
             bands[field].share = squared = residuals[field] ** 2 / model.variance
             excess += squared / 2
             floor += (LOG_2PI + math.log(model.variance)) / 2
-        follow(model, record[field], plan.order, plan.discount, 0.0, row.learn)
+        update_sdar(model, record[field], plan.order, plan.discount, 0.0, row.learn)
     return ready, size, excess, floor
 
 
@@ -213,30 +213,30 @@ def _autoregress(
 def _join_residuals(
     joint: Mixture, residuals: Floats, row: Struct, plan: _Plan, work: Workspace
 ) -> tuple[int, float, float]:
-    size, loss, floor = assess(joint, residuals, work)
+    size, loss, floor = score_mixture(joint, residuals, work)
     if row.learn:
-        absorb(joint, residuals, size, plan.discount, _ALPHA, 0.0, work)
+        learn_mixture(joint, residuals, size, plan.discount, _ALPHA, 0.0, work)
     return size, loss - floor, floor
 
 
 @helper
-def _mix(
+def _mixture_loss(
     mixture: Mixture, record: Floats, row: Struct, plan: _Plan, work: Workspace, bands: Array
 ) -> tuple[int, float, float]:
     """The fields scored, and the record's loss as its excess and its floor."""
-    size, loss, floor = assess(mixture, record, work)
+    size, loss, floor = score_mixture(mixture, record, work)
     if size:
         moments = mixture[2][likeliest(mixture, work)]
         for field in work[0][:size]:
             bands[field].expected = moments[field].mean
             bands[field].share = (bounded(record[field]) - moments[field].mean) ** 2 / moments[field].variance
     if row.learn:
-        absorb(mixture, record, size, plan.discount, _ALPHA, 0.0, work)
+        learn_mixture(mixture, record, size, plan.discount, _ALPHA, 0.0, work)
     return size, loss - floor, floor
 
 
 @helper
-def _note(key: Struct, steps: Array, row: Struct, size: int, form: int, excess: float, floor: float) -> None:
+def _store_loss(key: Struct, steps: Array, row: Struct, size: int, form: int, excess: float, floor: float) -> None:
     """Keep the first stage's loss. Floors of one `form` are comparable; it is 0 for an incomplete record."""
     if form:
         if form == key.form:
@@ -257,23 +257,23 @@ def _second_sdar(model: Struct, value: float, least: float, row: Struct, plan: _
         size = 1
         excess = (value - predict(model, plan.order)) ** 2 / (2 * model.variance)
         floor = (LOG_2PI + math.log(model.variance)) / 2
-    follow(model, value, plan.order, plan.discount, least, row.learn)
+    update_sdar(model, value, plan.order, plan.discount, least, row.learn)
     return size, excess, floor
 
 
 @helper
-def _judge(key: Struct, steps: Array, scores: Array, row: Struct, finding: Struct, plan: _Plan) -> None:
+def _score_change(key: Struct, steps: Array, scores: Array, row: Struct, finding: Struct, plan: _Plan) -> None:
     raw, excess = _means(scores, key.scores, plan.second_smoothing)
     evidence = math.sqrt(max(2 * excess, 0.0))
     knee = _SDAR_KNEE if plan.second_sdar else _MIXTURE_KNEE
     if evidence > knee:  # one odd record is weaker evidence of a change than several
-        evidence = steepen(evidence, knee * (1 + _LONE * _largest_share(steps, key.losses, plan) ** 2))
-    rate(key.calibration, row, finding, raw, evidence)
+        evidence = steepen(evidence, knee * (1 + _SINGLE_RECORD_MARGIN * _largest_share(steps, key.losses, plan) ** 2))
+    set_score(key.calibration, row, finding, raw, evidence)
     # A change raises dozens of scores, and learning them would hide the next. So learning pauses, but never for good.
     if finding.score > _PAUSE_SCORE and key.scores > key.resume + _PAUSE:
         key.resume = key.scores + _PAUSE
     if row.learn and key.scores >= key.resume:
-        learn_raw(key.calibration, evidence, _RESOLUTION + _YOUTH / key.count)
+        learn_raw(key.calibration, evidence, _RESOLUTION + _EARLY_RESOLUTION / key.count)
 
 
 @helper

@@ -14,21 +14,21 @@ from streamdetect.detectors.shared.neighbours import (
     NEIGHBOUR,
     choose_place,
     explain,
-    held,
     learn_scales,
     measure,
+    point_count,
     point_parts,
     put,
     select,
 )
 from streamdetect.detectors.shared.screen import FIRST, noise
 from streamdetect.detectors.slab import Slab
-from streamdetect.detectors.verdict import SlabDetector, abstain, judge, steepen, unsteepen
+from streamdetect.detectors.verdict import SlabDetector, abstain, score_and_learn, steepen, unsteepen
 from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import DistanceOptions
 
 _RESOLUTION = 0.1  # standard deviations
-_YOUTH = 80.0  # few points leave gaps, so the resolution starts coarse: this over their number
+_EARLY_RESOLUTION = 80.0  # few points leave gaps, so the resolution starts coarse: this over their number
 
 
 class _Plan(NamedTuple):
@@ -84,15 +84,17 @@ def _each_record(
         abstain(row, finding, bands[index])
         size = measure(points, record, squared)
         if size:
-            count = held(points)
+            count = point_count(points)
             nearest = ranking[: count - math.ceil(plan.fraction * count - 1e-9) + 1]
             select(points, squared, nearest)
             # In this unit, missing fields and new scales change the evidence little.
             unit = _total_variance(fields[row.slot]) * size / key.ready**2
             knee = 2.5 * math.sqrt(key.ready)
             evidence = steepen(math.sqrt(nearest[-1].squared / unit), knee)
-            resolution = _RESOLUTION + _YOUTH / key.count
-            limit = unit * unsteepen(judge(key.calibration, row, finding, 0.0, evidence, resolution), knee) ** 2
+            resolution = _RESOLUTION + _EARLY_RESOLUTION / key.count
+            limit = (
+                unit * unsteepen(score_and_learn(key.calibration, row, finding, 0.0, evidence, resolution), knee) ** 2
+            )
             if not math.isnan(limit):
                 if plan.distance:
                     limit = plan.distance**2

@@ -9,16 +9,16 @@ import math
 import numpy as np
 
 from streamdetect.arrays import Array, Floats, Struct, struct
-from streamdetect.detectors.shared.fieldwise import KEY, judge_fields
+from streamdetect.detectors.shared.fieldwise import KEY, score_fields
 from streamdetect.detectors.shared.screen import (
     FIRST,
     SCREEN,
+    became_ready,
     bounded,
-    is_wild,
-    just_readied,
+    is_extreme,
     least_variance,
     noise,
-    sift_value,
+    screen_value,
 )
 from streamdetect.detectors.slab import FIELDS, Part, Slab
 from streamdetect.detectors.verdict import SlabDetector, abstain
@@ -62,17 +62,17 @@ def _each_record(rows: Array, values: Floats, findings: Array, bands: Array, sta
         row, record, finding = rows[index], values[index], findings[index]
         key, fields = keys[row.slot], all_fields[row.slot]
         abstain(row, finding, bands[index])
-        worst = judge_fields(key, fields, record, row, finding, bands[index])
+        worst = score_fields(key, fields, record, row, finding, bands[index])
         if worst >= 0:
             finding.raw = _statistic(fields[worst], bounded(record[worst]), length)
         for place in range(len(record) if row.learn else 0):
             field, window = fields[place], windows[row.slot, place]
             screen = field.screen
-            kept = sift_value(screen, record[place], length if length else math.inf)
+            kept = screen_value(screen, record[place], length if length else math.inf)
             key.count = max(key.count, screen.count)
-            if just_readied(screen, kept):
+            if became_ready(screen, kept):
                 for value in screen.first:
-                    if not is_wild(screen, value):
+                    if not is_extreme(screen, value):
                         _learn(field, window, value)
             elif screen.count > FIRST and not math.isnan(kept):
                 _learn(field, window, kept)
@@ -105,7 +105,7 @@ def _learn(field: Struct, window: Floats, value: float) -> None:
         window[place] = value
         field.peak = max(field.peak, field.scatter)
         if place == length - 1 or field.scatter < 1e-6 * field.peak:  # removal loses precision
-            _sum_afresh(field, window[:count])
+            _recompute_sums(field, window[:count])
         if field.scatter == 0 and count == length:
             field.flat_at = field.screen.count
     variance = max(field.scatter / max(count - 1, 1), least_variance(field.screen, field.flat_at, length))
@@ -113,7 +113,7 @@ def _learn(field: Struct, window: Floats, value: float) -> None:
 
 
 @helper
-def _sum_afresh(field: Struct, window: Floats) -> None:
+def _recompute_sums(field: Struct, window: Floats) -> None:
     total = scatter = 0.0
     for value in window:
         total += value - window[0]

@@ -15,23 +15,23 @@ from streamdetect.detectors.shared.neighbours import (
     Points,
     choose_place,
     explain,
-    held,
     insert,
     learn_scales,
     measure,
     measure_from,
+    point_count,
     point_parts,
     put,
     select,
 )
 from streamdetect.detectors.shared.screen import FIRST
 from streamdetect.detectors.slab import Part, Slab
-from streamdetect.detectors.verdict import SlabDetector, abstain, judge, steepen
+from streamdetect.detectors.verdict import SlabDetector, abstain, score_and_learn, steepen
 from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import LofOptions
 
 _RESOLUTION = 0.1
-_YOUTH = 200.0  # few points leave gaps, so the resolution starts coarse: this over their number
+_EARLY_RESOLUTION = 200.0  # few points leave gaps, so the resolution starts coarse: this over their number
 _KNEE = 5.0
 _TIES = 1e-10  # added to a mean reach, as scikit-learn does, so that repeated points have a finite density
 
@@ -105,8 +105,10 @@ def _each_record(
         found = select(points, squared, nearest) if size else 0
         if found > plan.k:
             factor = _factor(points, lists, nearest[: plan.k], spare)
-            resolution = _RESOLUTION + _YOUTH / key.count
-            if not math.isnan(judge(key.calibration, row, finding, factor, steepen(factor, _KNEE), resolution)):
+            resolution = _RESOLUTION + _EARLY_RESOLUTION / key.count
+            if not math.isnan(
+                score_and_learn(key.calibration, row, finding, factor, steepen(factor, _KNEE), resolution)
+            ):
                 explain(points, record, nearest[: plan.k], bands[index])
         if not row.learn:
             continue
@@ -118,7 +120,7 @@ def _each_record(
             continue
         place = choose_place(points, plan.sliding)
         if place >= 0:
-            if place < held(points):
+            if place < point_count(points):
                 _unlist(points, lists, place, plan.k, spare)
             put(points, place, record, nearest[0].place)
         key.count += 1
@@ -126,7 +128,7 @@ def _each_record(
             if rescaled or size < key.ready:  # the point as stored has other distances than the record had
                 measure_from(points, place, other, squared)
                 found = select(points, squared, nearest)
-            _list(lists, place, squared[: held(points)], nearest[:found], plan.k)
+            _list(lists, place, squared[: point_count(points)], nearest[:found], plan.k)
 
 
 @helper
@@ -150,7 +152,7 @@ def _mean_reach(points: Points, lists: Lists, nearest: Array, spare: tuple[Float
             measure_from(points, neighbour.place, *spare)
             head.length = select(points, spare[1], entries[neighbour.place])
             head.bound = entries[neighbour.place, head.length - 1].squared
-            _note_reach(lists, neighbour.place, k)
+            _store_reach(lists, neighbour.place, k)
         total += max(head.reach, math.sqrt(neighbour.squared))
     return total / k + _TIES
 
@@ -160,7 +162,7 @@ def _unlist(points: Points, lists: Lists, place: int, k: int, spare: tuple[Float
     heads, entries = lists
     measure_from(points, place, *spare)
     squared = spare[1]
-    for owner in range(held(points)):
+    for owner in range(point_count(points)):
         head = heads[owner]
         if squared[owner] <= head.bound:
             own = entries[owner]
@@ -171,7 +173,7 @@ def _unlist(points: Points, lists: Lists, place: int, k: int, spare: tuple[Float
                 head.length -= 1
                 for later in range(np.uint64(rank), np.uint64(head.length)):
                     own[later] = own[later + np.uint64(1)]
-                _note_reach(lists, owner, k)
+                _store_reach(lists, owner, k)
 
 
 @helper
@@ -190,16 +192,16 @@ def _list(lists: Lists, place: int, squared: Floats, nearest: Array, k: int) -> 
             head.length = insert(own, head.length, squared[owner], place)
             if full:
                 head.bound = own[-1].squared
-            _note_reach(lists, owner, k)
+            _store_reach(lists, owner, k)
     head = heads[place]
     head.length, head.bound = 0, nearest[-1].squared
     for neighbour in nearest:
         if neighbour.place != place:
             entries[place, head.length] = neighbour
             head.length += 1
-    _note_reach(lists, place, k)
+    _store_reach(lists, place, k)
 
 
 @helper
-def _note_reach(lists: Lists, place: int, k: int) -> None:
+def _store_reach(lists: Lists, place: int, k: int) -> None:
     lists[0][place].reach = math.sqrt(lists[1][place, k - 1].squared)

@@ -11,10 +11,26 @@ import numpy as np
 from streamdetect.arrays import Array, Floats, Ints, Struct, struct
 from streamdetect.detectors.calibration import CALIBRATION
 from streamdetect.detectors.shared.factor import add_outer, finish_solve, is_leading, restrict, whiten
-from streamdetect.detectors.shared.screen import FIRST, SCREEN, bounded, is_wild, least_variance, noise, sift
+from streamdetect.detectors.shared.screen import (
+    FIRST,
+    SCREEN,
+    bounded,
+    is_extreme,
+    least_variance,
+    noise,
+    screen_record,
+)
 from streamdetect.detectors.shared.window import CELL, fetch, store
 from streamdetect.detectors.slab import FIELDS, Part, Slab
-from streamdetect.detectors.verdict import SQUARED_Z, SlabDetector, abstain, as_distance, as_one_field, judge, set_band
+from streamdetect.detectors.verdict import (
+    SQUARED_Z,
+    SlabDetector,
+    abstain,
+    as_distance,
+    as_one_field,
+    score_and_learn,
+    set_band,
+)
 from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import MahalanobisOptions
 
@@ -108,7 +124,7 @@ def _each_record(
                 marginal = part
             _score(key, fields, marginal, records, present[:size], record, row, findings[index], bands[index], vector)
         if row.learn and seen:
-            readied = sift(screens[row.slot], record, length if sliding else math.inf, kept)
+            readied = screen_record(screens[row.slot], record, length if sliding else math.inf, kept)
             _learn(key, screens[row.slot], fields, factor, windows[row.slot], sliding, readied, kept, vector)
 
 
@@ -137,11 +153,11 @@ def _score(
     squared = raw = whiten(factor, size, vector)
     if idle:
         for place in range(size):
-            vector[place] = _tempered_offset(fields[present[place]], record[present[place]])
+            vector[place] = _shrunk_offset(fields[present[place]], record[present[place]])
         squared = whiten(factor, size, vector)
     # Distances from few records run large, by about this factor.
     inflation = records / max(records - size - 1, 1)
-    limit = judge(key.calibration, row, finding, raw, as_one_field(squared / inflation, size), SQUARED_Z)
+    limit = score_and_learn(key.calibration, row, finding, raw, as_one_field(squared / inflation, size), SQUARED_Z)
     if math.isnan(limit):
         return
     squared_limit = as_distance(limit, size) ** 2 * inflation
@@ -155,7 +171,7 @@ def _score(
     if finding.anomaly:
         finish_solve(factor, size, vector)
         for place in range(size):
-            term = vector[place] * _tempered_offset(fields[present[place]], record[present[place]])
+            term = vector[place] * _shrunk_offset(fields[present[place]], record[present[place]])
             bands[present[place]].share = min(term, 1e290) if term > 0 else 0.0
 
 
@@ -165,7 +181,7 @@ def _offset(field: Struct, value: float) -> float:
 
 
 @helper
-def _tempered_offset(field: Struct, value: float) -> float:
+def _shrunk_offset(field: Struct, value: float) -> float:
     """The offset in the scatter's units, shrunk as if the field had its `least` scatter."""
     scatter = max(field.scatter, _floor(field))
     return _offset(field, value) * math.sqrt((field.count - 1) * scatter / max(scatter, field.least))
@@ -203,7 +219,7 @@ def _learn(
     rebuildable = sliding or key.count <= length
     for field in range(len(fields) if readied else 0):
         if screens[field].count == FIRST and not fields[field].ready:
-            _admit(screens[field], fields[field], stored[:, field])
+            _add_ready_fields(screens[field], fields[field], stored[:, field])
             factor[field, field] = fields[field].scatter
             key.span = max(key.span, field + 1)
     if rebuildable and (readied or not sound or (sliding and _is_due(key, fields, length))):
@@ -276,12 +292,12 @@ def _shift(key: Struct, fields: Array, factor: Floats, records: int, sign: float
 
 
 @helper
-def _admit(screen: Struct, field: Struct, column: Array) -> None:
+def _add_ready_fields(screen: Struct, field: Struct, column: Array) -> None:
     """Start a field from its first values, as yet uncorrelated with the others."""
     field.ready, field.count, field.mean, field.scatter = True, FIRST, screen.mean, screen.variance * FIRST
     field.scatter = max(field.scatter, _floor(field))
     for place in range(len(column)):
-        if is_wild(screen, fetch(column[place])):
+        if is_extreme(screen, fetch(column[place])):
             column[place] = store(math.nan)
 
 

@@ -13,9 +13,9 @@ from streamdetect.arrays import Array, Bools, Floats, Ints, struct
 from streamdetect.detectors.base import Detector
 from streamdetect.detectors.calibration import CALIBRATION, WARM_UP
 from streamdetect.detectors.river_models import AnomalyModel, DriftModel, make_model, model_bytes
-from streamdetect.detectors.shared.screen import FIRST, SCREEN, bounded, noise, sift
+from streamdetect.detectors.shared.screen import FIRST, SCREEN, bounded, noise, screen_record
 from streamdetect.detectors.slab import FIELDS, Part, Slab
-from streamdetect.detectors.verdict import abstain, judge
+from streamdetect.detectors.verdict import abstain, score_and_learn
 from streamdetect.kernels import kernel
 from streamdetect.settings.detectors import RiverOptions
 
@@ -118,7 +118,7 @@ def _standardise(
                 standard[index, field] = max(-_LARGEST_Z, min(z, _LARGEST_Z))
                 band.expected, band.share = screen.mean, z * z
         if row.learn:
-            sift(screens, values[index], math.inf, kept)
+            screen_record(screens, values[index], math.inf, kept)
 
 
 @kernel
@@ -129,4 +129,4 @@ def _calibrate(rows: Array, findings: Array, keys: Array, raws: Floats, evidence
         if restarts[index]:
             keys[row.slot] = blank[0]
         if not math.isnan(raws[index]):
-            judge(keys[row.slot].calibration, row, findings[index], raws[index], evidence[index], _RESOLUTION)
+            score_and_learn(keys[row.slot].calibration, row, findings[index], raws[index], evidence[index], _RESOLUTION)

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from streamdetect.arrays import Array, Floats, Struct, struct
-from streamdetect.detectors.shared.fieldwise import KEY, judge_fields
+from streamdetect.detectors.shared.fieldwise import KEY, score_fields
 from streamdetect.detectors.shared.sample import place_for
 from streamdetect.detectors.shared.screen import FIRST, bounded, noise
 from streamdetect.detectors.slab import FIELDS, Part, Slab
@@ -54,7 +54,7 @@ def _each_record(
         row, record = rows[index], values[index]
         key, fields = keys[row.slot], all_fields[row.slot]
         abstain(row, findings[index], bands[index])
-        judge_fields(key, fields, record, row, findings[index], bands[index])
+        score_fields(key, fields, record, row, findings[index], bands[index])
         for place in range(len(record) if row.learn else 0):
             if not math.isnan(record[place]):
                 field = fields[place]

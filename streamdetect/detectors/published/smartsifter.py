@@ -14,21 +14,28 @@ from streamdetect.detectors.calibration import CALIBRATION
 from streamdetect.detectors.shared.screen import FIRST
 from streamdetect.detectors.shared.sdem import (
     Workspace,
-    absorb,
-    assess,
     explain,
-    forget,
     hellinger,
+    learn_mixture,
     mixture_parts,
+    reset_mixture,
+    score_mixture,
     workspace,
 )
 from streamdetect.detectors.slab import FIELDS, Part, Slab
-from streamdetect.detectors.verdict import SQUARED_Z, SlabDetector, abstain, as_one_field, judge, steepen
+from streamdetect.detectors.verdict import (
+    SQUARED_Z,
+    SlabDetector,
+    abstain,
+    as_one_field,
+    score_and_learn,
+    steepen,
+)
 from streamdetect.kernels import helper, kernel
 from streamdetect.settings.detectors import SdemOptions, SmartSifterOptions
 
 _HELLINGER_KNEE = 40.0
-_YOUTH = 1500.0  # few records overfit a mixture, so the resolution starts coarse: this over their number
+_EARLY_RESOLUTION = 1500.0  # few records overfit a mixture, so the resolution starts coarse: this over their number
 _HELLINGER_YOUTH = 10_000.0
 _SETTLED = 30.0  # records with which a cell's distances count half
 _FADED = 0.05  # a cell with less than this count may be given to another combination
@@ -104,13 +111,13 @@ def _each_record(
         abstain(row, finding, bands[index])
         cell, new = _find(key, categories[slot], counts, row.category) if sifting else (0, False)
         mixture = heads[slot, cell], screens[slot, cell], moments[slot, cell], factors[slot, cell]
-        size, loss, floor = (0, 0.0, 0.0) if new else assess(mixture, record, work)
+        size, loss, floor = (0, 0.0, 0.0) if new else score_mixture(mixture, record, work)
         if size or (sifting and key.count >= FIRST):
             learnt = mixture[0].count
             squared = 2 * (loss - floor) * learnt / (learnt + _SETTLED)
             raw, surprise = loss, 0.0
             if sifting:
-                surprise = -math.log(_chance(key.total, 0.0 if new else counts[cell], len(counts), plan.beta))
+                surprise = -math.log(_probability(key.total, 0.0 if new else counts[cell], len(counts), plan.beta))
                 raw += surprise
             if plan.hellinger:
                 raw = hellinger(mixture, size, plan.discount, plan.alpha, work) if size else 0.0
@@ -122,21 +129,21 @@ def _each_record(
                 evidence = 2 * surprise + (as_one_field(squared, size) if size else 0.0)
             # Discounting bounds how unlikely the histogram finds anything, at about the chance of an anomaly. So a
             # combination never seen counts double; where new ones are common, the calibration learns that.
-            resolution = SQUARED_Z + (_HELLINGER_YOUTH if plan.hellinger else _YOUTH) / key.count
-            judge(key.calibration, row, finding, raw, evidence + 2 * surprise * new, resolution)
+            resolution = SQUARED_Z + (_HELLINGER_YOUTH if plan.hellinger else _EARLY_RESOLUTION) / key.count
+            score_and_learn(key.calibration, row, finding, raw, evidence + 2 * surprise * new, resolution)
             if size and not math.isnan(finding.score):
                 explain(mixture, record, size, work, bands[index], finding.anomaly and squared - size > 2 * surprise)
         if not row.learn:
             continue
         if sifting:
             if new:
-                forget(mixture)
+                reset_mixture(mixture)
                 key.taken = max(key.taken, cell + 1)
                 categories[slot, cell] = row.category
                 key.total -= counts[cell]
                 counts[cell] = 0.0
             _count(key, counts, cell, plan.histogram_discount)
-        absorb(mixture, record, size, plan.discount, plan.alpha, 0.0, work)
+        learn_mixture(mixture, record, size, plan.discount, plan.alpha, 0.0, work)
         key.count = key.count + 1 if sifting else max(key.count, _most_values(screens[slot, 0]))
 
 
@@ -164,7 +171,7 @@ def _find(key: Struct, categories: Ints, counts: Floats, category: int) -> tuple
 
 
 @helper
-def _chance(total: float, count: float, cells: int, beta: float) -> float:
+def _probability(total: float, count: float, cells: int, beta: float) -> float:
     return (count + beta) / (total + cells * beta)
 
 
@@ -184,8 +191,8 @@ def _histogram_hellinger(key: Struct, counts: Floats, cell: int, new: bool, with
     moved = overlap = 0.0
     for other in range(len(counts)):
         count = 0.0 if new and other == cell else counts[other]
-        before = math.sqrt(_chance(key.total, count, len(counts), plan.beta))
-        after = math.sqrt(_chance(total, count * keep + (other == cell), len(counts), plan.beta))
+        before = math.sqrt(_probability(key.total, count, len(counts), plan.beta))
+        after = math.sqrt(_probability(total, count * keep + (other == cell), len(counts), plan.beta))
         moved += (before - after) ** 2
         if other == cell:
             overlap = before * after

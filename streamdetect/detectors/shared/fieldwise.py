@@ -7,14 +7,14 @@ import numpy as np
 from streamdetect.arrays import Array, Floats, Struct, struct
 from streamdetect.detectors.calibration import CALIBRATION
 from streamdetect.detectors.shared.screen import bounded
-from streamdetect.detectors.verdict import SQUARED_Z, judge, set_band
+from streamdetect.detectors.verdict import SQUARED_Z, score_and_learn, set_band
 from streamdetect.kernels import helper
 
 KEY = struct(calibration=CALIBRATION, count=np.int64)  # the count is that of the field with most values
 
 
 @helper
-def judge_fields(key: Struct, fields: Array, record: Floats, row: Struct, finding: Struct, bands: Array) -> int:
+def score_fields(key: Struct, fields: Array, record: Floats, row: Struct, finding: Struct, bands: Array) -> int:
     """Score a record by its largest z-score, which is left as `raw`. Returns that field, or -1 without a score.
 
     Each of `fields` has a `centre` and a `spread`, which is 0 until it is known.
@@ -29,7 +29,7 @@ def judge_fields(key: Struct, fields: Array, record: Floats, row: Struct, findin
     if size == 0:
         return -1
     allowance = 2 * math.log(size)  # how much larger the largest of several squared z-scores tends to be
-    limit = judge(key.calibration, row, finding, math.sqrt(largest), largest - allowance, SQUARED_Z)
+    limit = score_and_learn(key.calibration, row, finding, math.sqrt(largest), largest - allowance, SQUARED_Z)
     if math.isnan(limit):
         return -1
     radius = math.sqrt(max(limit + allowance, 0.0))

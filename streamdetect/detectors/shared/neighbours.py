@@ -11,7 +11,15 @@ import numpy as np
 from streamdetect.arrays import Array, Floats, Struct, struct
 from streamdetect.detectors.calibration import CALIBRATION
 from streamdetect.detectors.shared.sample import place_for
-from streamdetect.detectors.shared.screen import FIRST, SCREEN, bounded, just_readied, noise, sift_value, tame_first
+from streamdetect.detectors.shared.screen import (
+    FIRST,
+    SCREEN,
+    became_ready,
+    bounded,
+    noise,
+    screen_value,
+    screened_first,
+)
 from streamdetect.detectors.slab import FIELDS, Part
 from streamdetect.kernels import helper
 
@@ -33,7 +41,7 @@ def point_parts(size: int) -> dict[str, Part]:
 
 
 @helper
-def held(points: Points) -> int:
+def point_count(points: Points) -> int:
     key, _, values = points
     return int(min(key.count, values.shape[1])) if key.ready else 0
 
@@ -42,7 +50,7 @@ def held(points: Points) -> int:
 def measure(points: Points, record: Floats, squared: Floats) -> int:
     """Write the record's squared distance to each point, and return the number of fields that it is over."""
     _, fields, values = points
-    count, size = held(points), 0
+    count, size = point_count(points), 0
     for place in range(count):
         squared[place] = 0.0
     for field in range(len(record)):
@@ -68,7 +76,7 @@ def measure_from(points: Points, place: int, record: Floats, squared: Floats) ->
 @helper
 def select(points: Points, squared: Floats, nearest: Array) -> int:
     """Fill `nearest` in order, as far as there are points, and return how many. In a window, ties go to the oldest."""
-    count = held(points)
+    count = point_count(points)
     oldest = points[0].count % count
     found, bound = 0, math.inf
     for begin, end in (oldest, count), (0, oldest):
@@ -115,15 +123,17 @@ def learn_scales(points: Points, record: Floats, sliding: bool, standardize: boo
     for place in range(len(record)):
         field = fields[place]
         screen = field.screen
-        kept = sift_value(screen, record[place], room if sliding else math.inf)
+        kept = screen_value(screen, record[place], room if sliding else math.inf)
         if starting:
             key.count = max(key.count, screen.count)
-        if just_readied(screen, kept):
+        if became_ready(screen, kept):
             key.ready += 1
             changed = True
             # The stored points lack the field, so they borrow its first values. In a new key those are their own.
             for point in range(room):
-                values[place, point] = screen.first[point % FIRST] if starting else tame_first(screen, point % FIRST)
+                values[place, point] = (
+                    screen.first[point % FIRST] if starting else screened_first(screen, point % FIRST)
+                )
         elif may_rescale and field.scale > 0:
             changed |= not 0.25 < (screen.variance + noise(screen.mean)) * field.scale**2 < 4
     if changed:

@@ -1,6 +1,6 @@
-"""Keeps wild values, such as a 1e12 glitch, out of a model that they would blind. They are still scored.
+"""Keeps extreme values, such as a 1e12 glitch, out of a model that they would blind. They are still scored.
 
-A value is wild when it lies more than 20 standard deviations from its field's mean. Wild values that last or that
+A value is extreme when it lies more than 20 standard deviations from its field's mean. Extreme values that last or that
 are common are the field's real behaviour, and are let in. A field is ready once it has had `FIRST` values, which
 are then judged by their median.
 """
@@ -15,16 +15,16 @@ from streamdetect.kernels import helper
 FIRST = 16
 
 _LARGEST = 1e100  # values are cut off here, so that their squares can be summed
-_WILD = 20.0
-_PATIENCE = 12.0  # wild values in a row, or with _RELIEF about 6% of all values, are let in
-_RELIEF = 0.995
+_EXTREME = 20.0
+_PRESSURE_LIMIT = 12.0  # extreme values in a row, or with _PRESSURE_DECAY about 6% of all values, are let in
+_PRESSURE_DECAY = 0.995
 _LEAST_MEMORY = 1000
 
 SCREEN = struct(
     count=np.int64,
     mean=np.float64,
     variance=np.float64,
-    pressure=np.float64,  # a fading count of wild values
+    pressure=np.float64,  # a fading count of extreme values
     first=(np.float64, (FIRST,)),
 )
 
@@ -41,8 +41,8 @@ def noise(level: float) -> float:
 
 
 @helper
-def is_wild(screen: Struct, value: float) -> bool:
-    return bool((value - screen.mean) ** 2 > _WILD**2 * (screen.variance + noise(screen.mean)))
+def is_extreme(screen: Struct, value: float) -> bool:
+    return bool((value - screen.mean) ** 2 > _EXTREME**2 * (screen.variance + noise(screen.mean)))
 
 
 @helper
@@ -66,17 +66,17 @@ def ready_fields(screens: Array, values: Floats, present: Ints) -> int:
 
 
 @helper
-def sift(screens: Array, values: Floats, memory: float, kept: Floats) -> int:
-    """`sift_value` for a record. Returns how many fields it made ready."""
+def screen_record(screens: Array, values: Floats, memory: float, kept: Floats) -> int:
+    """`screen_value` for a record. Returns how many fields it made ready."""
     readied = 0
     for field in range(len(values)):
-        kept[field] = sift_value(screens[field], values[field], memory)
-        readied += just_readied(screens[field], kept[field])
+        kept[field] = screen_value(screens[field], values[field], memory)
+        readied += became_ready(screens[field], kept[field])
     return readied
 
 
 @helper
-def sift_value(screen: Struct, value: float, memory: float) -> float:
+def screen_value(screen: Struct, value: float, memory: float) -> float:
     """Learn a value, and return it, or NaN if it is to be left out. `memory` is in records."""
     if math.isnan(value):
         return value
@@ -85,11 +85,11 @@ def sift_value(screen: Struct, value: float, memory: float) -> float:
         screen.first[screen.count] = value
         screen.count += 1
         if screen.count == FIRST:
-            _settle(screen)
+            _start_moments(screen)
         return value
-    wild = is_wild(screen, value)
-    screen.pressure = screen.pressure * _RELIEF + wild if wild or screen.pressure > 1e-3 else 0.0
-    if wild and screen.pressure < _PATIENCE:
+    extreme = is_extreme(screen, value)
+    screen.pressure = screen.pressure * _PRESSURE_DECAY + extreme if extreme or screen.pressure > 1e-3 else 0.0
+    if extreme and screen.pressure < _PRESSURE_LIMIT:
         return math.nan
     screen.count += 1
     rate = 1 / min(screen.count, max(memory, _LEAST_MEMORY))
@@ -100,27 +100,27 @@ def sift_value(screen: Struct, value: float, memory: float) -> float:
 
 
 @helper
-def just_readied(screen: Struct, kept: float) -> bool:
-    """Whether the `sift_value` that returned `kept` made the field ready."""
+def became_ready(screen: Struct, kept: float) -> bool:
+    """Whether the `screen_value` that returned `kept` made the field ready."""
     return bool(screen.count == FIRST) and not math.isnan(kept)
 
 
 @helper
-def tame_first(screen: Struct, place: int) -> float:
-    """One of a ready field's first values, or their mean if it was wild."""
-    return float(screen.mean if is_wild(screen, screen.first[place]) else screen.first[place])
+def screened_first(screen: Struct, place: int) -> float:
+    """One of a ready field's first values, or their mean if it was extreme."""
+    return float(screen.mean if is_extreme(screen, screen.first[place]) else screen.first[place])
 
 
 @helper
-def _settle(screen: Struct) -> None:
-    """Take the mean and variance of the first values, without the wild ones."""
+def _start_moments(screen: Struct) -> None:
+    """Take the mean and variance of the first values, without the extreme ones."""
     first = screen.first
     # Leaving out two values at each end leaves a range of a little over two standard deviations.
     screen.mean = _ranked(first, FIRST // 2)
     screen.variance = ((_ranked(first, FIRST - 3) - _ranked(first, 2)) / 2) ** 2
     count, mean, scatter = 0, 0.0, 0.0
     for place in range(FIRST):
-        if not is_wild(screen, first[place]):
+        if not is_extreme(screen, first[place]):
             count += 1
             step = first[place] - mean
             mean += step / count

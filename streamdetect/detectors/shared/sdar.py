@@ -8,12 +8,12 @@ from streamdetect.arrays import Struct, struct
 from streamdetect.detectors.shared.screen import (
     FIRST,
     SCREEN,
+    became_ready,
     bounded,
-    is_wild,
-    just_readied,
+    is_extreme,
     noise,
-    sift_value,
-    tame_first,
+    screen_value,
+    screened_first,
 )
 from streamdetect.detectors.shared.sdem import LEAST_SHARE
 from streamdetect.kernels import helper
@@ -38,20 +38,20 @@ def predict(model: Struct, order: int) -> float:
 
 
 @helper
-def follow(model: Struct, value: float, order: int, discount: float, least: float, learn: bool) -> None:
+def update_sdar(model: Struct, value: float, order: int, discount: float, least: float, learn: bool) -> None:
     """Take the next value. One that is missing or left out is replaced by its prediction among the lags."""
     screen = model.screen
     if learn:
-        value = sift_value(screen, value, 1 / discount)
-    elif is_wild(screen, bounded(value)):
+        value = screen_value(screen, value, 1 / discount)
+    elif is_extreme(screen, bounded(value)):
         value = math.nan
     if screen.count < FIRST:
         return
     floor = LEAST_SHARE * screen.variance + noise(screen.mean) + least
-    if learn and just_readied(screen, value):
+    if learn and became_ready(screen, value):
         model.mean, model.covariances[0], model.variance = screen.mean, screen.variance, max(screen.variance, floor)
         for lag in range(order):
-            model.lags[lag] = tame_first(screen, FIRST - 1 - lag)
+            model.lags[lag] = screened_first(screen, FIRST - 1 - lag)
         return
     if math.isnan(value):
         value = predict(model, order)

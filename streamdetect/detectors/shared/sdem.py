@@ -1,6 +1,7 @@
 """SDEM: a Gaussian mixture fitted by discounted, online expectation-maximisation.
 
-`assess` scores a record and leaves its working in a `Workspace`, which `hellinger`, `explain` and `absorb` read.
+`score_mixture` scores a record and leaves its intermediate results in a `Workspace`, which `hellinger`, `explain` and
+`learn_mixture` read.
 """
 
 import math
@@ -12,12 +13,12 @@ from streamdetect.detectors.shared.factor import add_outer, finish_solve, is_lea
 from streamdetect.detectors.shared.screen import (
     FIRST,
     SCREEN,
+    became_ready,
     bounded,
-    just_readied,
     noise,
     ready_fields,
-    sift,
-    tame_first,
+    screen_record,
+    screened_first,
 )
 from streamdetect.detectors.slab import Part
 from streamdetect.kernels import helper
@@ -58,7 +59,7 @@ def workspace(fields: int) -> Workspace:
 
 
 @helper
-def assess(mixture: Mixture, record: Floats, work: Workspace) -> tuple[int, float, float]:
+def score_mixture(mixture: Mixture, record: Floats, work: Workspace) -> tuple[int, float, float]:
     """The number of fields scored, the record's logarithmic loss, and the mean loss at the components' centres."""
     head, screens, moments, _ = mixture
     present, terms, _, _, _ = work
@@ -130,20 +131,20 @@ def explain(mixture: Mixture, record: Floats, size: int, work: Workspace, bands:
 
 
 @helper
-def absorb(
+def learn_mixture(
     mixture: Mixture, record: Floats, size: int, discount: float, alpha: float, least: float, work: Workspace
 ) -> None:
     """Learn the record that was just assessed. No variance falls below `least`."""
     head, screens, moments, _ = mixture
     present, terms, _, kept, _ = work
     kept = kept[: len(record)]
-    readied = sift(screens, record, 1 / discount, kept)
+    readied = screen_record(screens, record, 1 / discount, kept)
     if readied:
-        _admit(mixture, kept, least)
+        _add_ready_fields(mixture, kept, least)
         return
     for field in present[:size]:
         if math.isnan(kept[field]):
-            size = assess(mixture, kept, work)[0]
+            size = score_mixture(mixture, kept, work)[0]
             break
     if size == 0:
         return
@@ -152,11 +153,11 @@ def absorb(
     for component in range(len(moments)):
         old = head.weights[component]
         head.weights[component], pull = _step(old, terms[component].posterior, rate, alpha * discount, len(moments))
-        _pull(mixture, component, size, pull, least, work)
+        _move_component(mixture, component, size, pull, least, work)
 
 
 @helper
-def forget(mixture: Mixture) -> None:
+def reset_mixture(mixture: Mixture) -> None:
     """Make the mixture as new."""
     head, screens, _, factors = mixture
     head.count = head.ready = head.span = 0
@@ -192,7 +193,7 @@ def _step(weight: float, posterior: float, rate: float, spread: float, component
 
 
 @helper
-def _pull(mixture: Mixture, component: int, size: int, pull: float, least: float, work: Workspace) -> None:
+def _move_component(mixture: Mixture, component: int, size: int, pull: float, least: float, work: Workspace) -> None:
     """Move a component towards the kept record. A missing field keeps its mean and variance."""
     head, screens, moments, factors = mixture
     present, _, vector, kept, _ = work
@@ -224,7 +225,7 @@ def _floor(screen: Struct, component: int, least: float) -> float:
 
 
 @helper
-def _admit(mixture: Mixture, kept: Floats, least: float) -> None:
+def _add_ready_fields(mixture: Mixture, kept: Floats, least: float) -> None:
     """Add the fields that have become ready. A new mixture starts at those first records that lie farthest apart."""
     head, screens, moments, factors = mixture
     components, new = len(moments), head.count == 0
@@ -232,8 +233,8 @@ def _admit(mixture: Mixture, kept: Floats, least: float) -> None:
         seed = _farthest(mixture, component) if new else 0
         for field in range(len(screens)):
             screen, moment = screens[field], moments[component, field]
-            if just_readied(screen, kept[field]):
-                moment.mean = tame_first(screen, seed) if new and components > 1 else screen.mean
+            if became_ready(screen, kept[field]):
+                moment.mean = screened_first(screen, seed) if new and components > 1 else screen.mean
                 moment.variance = max(screen.variance, _floor(screen, component, least))
                 factors[component, field, field] = moment.variance
                 head.ready += component == 0
@@ -255,7 +256,7 @@ def _farthest(mixture: Mixture, placed: int) -> int:
             for field in range(len(screens)):
                 if screens[field].count >= FIRST:
                     moment = moments[component, field]
-                    distance += (tame_first(screens[field], place) - moment.mean) ** 2 / moment.variance
+                    distance += (screened_first(screens[field], place) - moment.mean) ** 2 / moment.variance
             nearest = min(nearest, distance)
         if nearest > widest:
             chosen, widest = place, nearest

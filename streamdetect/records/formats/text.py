@@ -1,6 +1,7 @@
 """Bytes of text in any usual encoding, as UTF-8 in blocks of whole lines."""
 
 import codecs
+import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -8,6 +9,8 @@ from itertools import chain
 from streamdetect.errors import InputError
 
 _NOT_TEXT = "this is neither text nor a known binary format"
+_WESTERN = "cp1252"
+_WINDOWS_ENCODINGS = [_WESTERN, "cp1251", "cp1250", "cp1253", "cp932", "gb18030", "cp949", "cp950"]
 _QUOTED_CELL = re.compile(rb'(?<![^,;\t|\n ])"(?:[^"]++|"")*+(")?')
 
 
@@ -19,15 +22,10 @@ def as_utf8(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """Undo UTF-16 and UTF-32, which show in the first bytes, and drop a byte-order mark."""
     pieces = iter(pieces)
     first = next(pieces, b"")
-    if first.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif first[1:4:2] == b"\0\0" or first[:4:2] == b"\0\0":
-        encoding = "utf-16-le" if first[0] else "utf-16-be"
-    elif b"\0" in first[:1024]:
-        raise InputError(_NOT_TEXT, "invalid_format", status=400)
-    else:
+    encoding = json.detect_encoding(first)  # by the byte-order mark, or else by where the zero bytes are
+    if encoding.startswith("utf-8"):
+        if b"\0" in first[:1024]:
+            raise InputError(_NOT_TEXT, "invalid_format", status=400)
         yield first.removeprefix(codecs.BOM_UTF8)
         yield from pieces
         return
@@ -55,16 +53,17 @@ class Recoder:
 
 
 def _legacy_encoding(block: bytes) -> str:
-    # A few accents or units among digits give a detector nothing to go on. Other alphabets come in runs.
-    runs = re.search(rb"[\x80-\xff]{3}", block)
-    if not runs:
-        return "cp1252"
+    # charset-normalizer takes "°C" for Korean and "São" for Czech, so it is asked only about other alphabets,
+    # whose bytes come in runs.
+    run = re.search(rb"[\x80-\xff]{3}", block)
+    if not run:
+        return _WESTERN
     from charset_normalizer import from_bytes
 
-    words = re.findall(rb"[A-Za-z\x80-\xff]{2,}", block[max(runs.start() - 1000, 0) :][:65_536])
-    windows = ["cp1252", "cp1251", "cp1250", "cp1253", "cp932", "gb18030", "cp949", "cp950"]
-    best = from_bytes(b" ".join(words[:2000]), cp_isolation=windows).best()
-    return best.encoding if best else "cp1252"
+    # Only words, since among many digits it takes Greek for Russian. A character's second byte can be as low as "@".
+    words = re.findall(rb"[@-\xff]{2,}", block[max(run.start() - 1000, 0) :][:65_536])
+    best = from_bytes(b" ".join(words[:2000]), cp_isolation=_WINDOWS_ENCODINGS).best()
+    return best.encoding if best else _WESTERN
 
 
 def open_quote(block: bytes) -> int | None:

@@ -155,6 +155,22 @@ def test_headers_and_first_rows(read, text, first):
     assert read(text)[0] == first
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "encoding"),
+    [
+        ("unit", "°C", "cp1252"),
+        ("site", "São Paulo", "cp1252"),
+        ("pièce", "entrée", "cp1252"),
+        ("αισθητήρας", "πύλη", "cp1253"),
+        ("センサー", "東京", "cp932"),
+        *(("site", "Zürich", encoding) for encoding in ("utf-16-le", "utf-16-be", "utf-32", "utf-8-sig")),
+    ],
+)
+def test_a_few_letters_among_many_digits_are_read_in_their_encoding(read, name, value, encoding):
+    text = f"{name},value\n{value},1\n" + ",12.5\n" * 3000
+    assert read(text.encode(encoding))[0] == {name: value, "value": 1}
+
+
 def test_newest_first_gives_the_same_records_with_the_rows_of_the_file(read):
     tied = [record | {"ts": RECORDS[n // 2]["ts"]} for n, record in enumerate(RECORDS)]
     assert read(csv_of(tied[::-1]), chunk_bytes=700) == tied

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamdetect.analysis.table import listed
 from streamdetect.arrays import Floats
 from streamdetect.errors import InputError
 from streamdetect.records.batch import Batch
+from streamdetect.wording import listed
 
 
 def check_known(batch: Batch, names: Sequence[str], holder: str = "table", hint: str = "") -> None:

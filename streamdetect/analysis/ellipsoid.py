@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import chdtri
 
 from streamdetect.analysis.scaling import Scaling, far_out, moments
-from streamdetect.analysis.table import LEAST_SHARE, Blame, Table, blocks, counted
+from streamdetect.analysis.table import LEAST_SHARE, Blame, Table, blocks
 from streamdetect.arrays import Floats
 from streamdetect.settings.analysis import AnalysisOptions
+from streamdetect.wording import counted
 
 FLAT = 1e-6  # a standardised spread below this is rounding error
 THICKNESS = 1e-4  # the spread given to a flat direction, so that a row off the plane has a large but finite distance

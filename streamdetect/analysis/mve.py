@@ -21,10 +21,11 @@ from streamdetect.analysis.ellipsoid import (
     significance,
 )
 from streamdetect.analysis.scaling import MAD_TO_DEVIATION, Scaling, profile
-from streamdetect.analysis.table import Table, Verdict, blocks, counted, listed, sample
+from streamdetect.analysis.table import Table, Verdict, blocks, sample
 from streamdetect.arrays import Floats, Ints
 from streamdetect.limits import MAX_FIELDS
 from streamdetect.settings.analysis import AnalysisOptions
+from streamdetect.wording import SHORT_LIST, counted, listed
 
 _DRAWS = 3_000
 _ALL_SUBSETS_BELOW = 5_000
@@ -99,7 +100,7 @@ def _ellipsoid(known: Floats, table: Table, options: AnalysisOptions) -> tuple[E
     scaling, _, stepped = profile(known)
     if stepped.any():
         # Left in the search, the rows at rest would be an exact fit, and every ordinary step an outlier.
-        names = listed(np.array(table.fields)[stepped].tolist())
+        names = listed(np.array(table.fields)[stepped].tolist(), SHORT_LIST)
         table.notes.append(f"Often at one value, so measured against the size of their usual steps: {names}.")
     points = scaling.apply(known)[:, ~stepped]
     origin, basis = _span(points)

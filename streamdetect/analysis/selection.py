@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from streamdetect.analysis.columns import as_numbers, as_words, check_known, numeric
-from streamdetect.analysis.table import Table, counted, listed
+from streamdetect.analysis.table import Table
 from streamdetect.arrays import Bools, Floats, Ints
 from streamdetect.errors import InputError
 from streamdetect.records.batch import NO_TEXT, Batch, Text, concatenate
 from streamdetect.settings.analysis import AnalysisOptions, Method, condition
+from streamdetect.wording import SHORT_LIST, counted, listed
 
 _LARGEST = 1e100  # so that squares stay finite
 _MOST_CODES = 10  # a numeric field with so few whole values may be a coded category
@@ -66,9 +67,9 @@ def select(batch: Batch, places: Ints, reference: Batch | None, method: Method, 
     normal = values[:0] if reference is None else _finite(reference, known, fields)
     empty = np.isnan(values).all(axis=0) | (np.isnan(normal).all(axis=0) & (reference is not None))
     if empty.all():
-        raise InputError(f"there are no values in {listed(fields)}")
+        raise InputError(f"there are no values in {listed(fields, SHORT_LIST)}")
     if empty.any():
-        notes.append(f"Left out, having no values: {listed(np.array(fields)[empty].tolist())}.")
+        notes.append(f"Left out, having no values: {listed(np.array(fields)[empty].tolist(), SHORT_LIST)}.")
         fields, values, normal = tuple(np.array(fields)[~empty].tolist()), values[:, ~empty], normal[:, ~empty]
     if strays := [stray for stray in batch.strays if stray.field in fields]:
         first = f"{strays[0].text!r} in {strays[0].field}, row {places[strays[0].row] + 1}"
@@ -103,7 +104,7 @@ def _suitable(
     if method != "molic" and (texts := [name for name in fields if name in batch.texts]):
         if options.fields or len(texts) == len(fields):
             raise InputError(f"{method} needs numbers, and {texts[0]} holds text; molic takes text", field=texts[0])
-        notes.append(f"Left out, being text: {listed(texts)}.")
+        notes.append(f"Left out, being text: {listed(texts, SHORT_LIST)}.")
         fields = [name for name in fields if name not in batch.texts]
     if reference is None:
         return tuple(fields)
@@ -111,9 +112,11 @@ def _suitable(
     numbers = set(reference.fields)
     shared = dict.fromkeys(name for name in fields if name in (reference.texts if name in batch.texts else numbers))
     if not shared:
-        raise InputError(f"the reference has none of the fields {listed(fields)}; fields are matched by name")
+        raise InputError(
+            f"the reference has none of the fields {listed(fields, SHORT_LIST)}; fields are matched by name"
+        )
     if lacking := [name for name in fields if name not in shared]:
-        notes.append(f"Left out, as the reference has no such field: {listed(lacking)}.")
+        notes.append(f"Left out, as the reference has no such field: {listed(lacking, SHORT_LIST)}.")
     return tuple(shared)
 
 
@@ -133,7 +136,7 @@ def _labelled(batch: Batch, reference: Batch, options: AnalysisOptions, notes: l
         novel = np.isin(classes, options.novel) if options.novel else ~np.isin(classes, seen)
         known = known[~np.isin(seen, options.novel or ())]
     if novel.all() or not novel.any():
-        found = listed(np.unique(classes).tolist())
+        found = listed(np.unique(classes).tolist(), SHORT_LIST)
         raise InputError(f"the sweep needs normal and novel rows; use novel to say which {label} is novel: {found}")
     return rows, novel, known
 
@@ -172,7 +175,7 @@ def _categories(batch: Batch, rows: Ints, fields: tuple[str, ...], notes: list[s
             gaps.append(name)
         codes[:, column] = np.unique(values, return_inverse=True)[1]
     if cut:
-        notes.append(f"Cut into {_RANGES} ranges of equal counts: {listed(cut)}.")
+        notes.append(f"Cut into {_RANGES} ranges of equal counts: {listed(cut, SHORT_LIST)}.")
     if gaps:
-        notes.append(f"A missing value counts as a category of its own in {listed(gaps)}.")
+        notes.append(f"A missing value counts as a category of its own in {listed(gaps, SHORT_LIST)}.")
     return codes

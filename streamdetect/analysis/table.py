@@ -65,11 +65,3 @@ def blocks(count: int, cells_each: int) -> Iterator[slice]:
 
 def too_large(method: str, limit: str) -> InputError:
     return InputError(f"{method} is limited to {limit}; filter the rows, choose fewer fields, or use mve", "too_large")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: list[str] | tuple[str, ...], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

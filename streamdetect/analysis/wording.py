@@ -1,7 +1,7 @@
 """A ranked row's causes, in words."""
 
 from streamdetect.analysis.ranking import Row
-from streamdetect.analysis.table import counted
+from streamdetect.wording import counted
 
 
 def reason(row: Row) -> str:

@@ -13,6 +13,7 @@ from streamdetect.cli.printing import printable
 from streamdetect.cli.reading import Command, load_table, reading_options, table_options
 from streamdetect.errors import InputError
 from streamdetect.settings.analysis import METHODS_OF, AnalysisOptions
+from streamdetect.wording import counted
 
 if TYPE_CHECKING:
     from streamdetect.analysis import Ranking, Row
@@ -153,7 +154,7 @@ def _explanation(summary: Mapping[str, Any]) -> Iterable[str]:
     width = len(summary["fields"])
     yield (
         f"{summary['method']} flags {summary['flagged']:,} of {summary['analysed']:,} rows, "
-        f"on {width:,} field{'s' * (width != 1)}, with scores above {figure(summary['threshold'])}."
+        f"on {counted(width, 'field')}, with scores above {figure(summary['threshold'])}."
     )
     if details:
         yield "Fit: " + ", ".join(f"{name.replace('_', ' ')} {figure(value)}" for name, value in details.items()) + "."

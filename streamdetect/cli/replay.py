@@ -50,11 +50,12 @@ def command(
 
 
 def replay(client: "Client", stream: str, file: str, settings: "StreamSettings", speed: float | None) -> None:
-    from streamdetect.cli.summary import Summary, counted
+    from streamdetect.cli.summary import Summary
     from streamdetect.records.batch import pieces
     from streamdetect.records.files.reader import open_records
     from streamdetect.records.writing.bodies import ARROW
     from streamdetect.records.writing.export import to_arrow
+    from streamdetect.wording import counted
 
     summary, accepted, incidents = Summary(settings), 0, 0
     with open_records(file, settings) as records:

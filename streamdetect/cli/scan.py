@@ -26,10 +26,11 @@ def command(file: str, settings: "StreamSettings", output: str | None, as_json: 
 
     FILE is CSV, JSON, NDJSON, Parquet, Arrow or xlsx, compressed or not; - is standard input.
     """
-    from streamdetect.cli.summary import Summary, counted
+    from streamdetect.cli.summary import Summary
     from streamdetect.pipeline import Pipeline
     from streamdetect.records.files.reader import open_records
     from streamdetect.records.writing.output import TableWriter
+    from streamdetect.wording import counted
 
     _check_output(file, output)
     pipeline, summary = Pipeline(settings), Summary(settings)

@@ -145,7 +145,7 @@ def _run(
 
 
 def _describe(plan: "Plan") -> None:
-    from streamdetect.records.columns import listed
+    from streamdetect.wording import listed
 
     parts = {"time": plan.schema.time_field, "key": plan.settings.key_fields, "fields": plan.settings.fields or ()}
     click.echo("; ".join(f"{part}: {listed(names) or 'none'}" for part, names in parts.items()), err=True)

@@ -8,17 +8,13 @@ import numpy as np
 from streamdetect.arrays import Ints
 from streamdetect.cli.printing import printable
 from streamdetect.records.batch import NO_TIME, Batch
-from streamdetect.records.columns import listed, quoted
 from streamdetect.records.schema import Schema
 from streamdetect.records.writing.export import iso_time
 from streamdetect.settings import StreamSettings
+from streamdetect.wording import SHORT_LIST, counted, listed, quoted
 
 _STRAYS_SHOWN = 10
 _DATE_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 class Summary:
@@ -61,7 +57,7 @@ class Summary:
             + (", found by itself; see --key-field" if key and not self._settings.key_fields else ""),
             "scored" if self._in_series else "fields": listed(scored) or "no numeric field",
             "unscored" if self._in_series else "other": listed([name for name in schema.roles if name not in used]),
-            "missing": f"{counted(sum(missing.values()), 'value')}" + (f": {listed(gaps, 8)}" if gaps else ""),
+            "missing": f"{counted(sum(missing.values()), 'value')}" + (f": {listed(gaps, SHORT_LIST)}" if gaps else ""),
             **more,
         }
         comma = ["numbers have a decimal comma"] if schema.decimal_mark == "," else []

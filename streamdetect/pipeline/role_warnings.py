@@ -1,10 +1,11 @@
 """Warnings about text fields whose role was inferred, once later records show that it may be the wrong one."""
 
 from streamdetect.records.batch import Batch
-from streamdetect.records.columns import is_missing, quoted
+from streamdetect.records.columns import is_missing
 from streamdetect.records.schema import names
 from streamdetect.records.values.numbers import is_number
 from streamdetect.settings import StreamSettings
+from streamdetect.wording import quoted
 
 _CONVINCING = 8  # different numbers in a row; a code may be all digits by chance
 

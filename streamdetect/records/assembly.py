@@ -20,9 +20,7 @@ from streamdetect.records.columns import (
     distinct,
     is_arrow,
     is_unicode,
-    listed,
     pick,
-    quoted,
 )
 from streamdetect.records.schema import Schema
 from streamdetect.records.schema.roles import with_new_fields
@@ -30,6 +28,7 @@ from streamdetect.records.values import zones
 from streamdetect.records.values.numbers import find_decimal_mark, read_numbers
 from streamdetect.records.values.times import UNREADABLE, find_date_order, read_times, with_plain_type
 from streamdetect.settings import StreamSettings
+from streamdetect.wording import listed, quoted
 
 _OFFSET_TYPES = {"string": np.int32, "large_string": np.int64}
 

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_FIELDS, MAX_RECORD_BYTES, MAX_WHOLE_BYTES
 from streamdetect.records.batch import Batch
-from streamdetect.records.columns import Columns, in_chunks, quoted
+from streamdetect.records.columns import Columns, in_chunks
 from streamdetect.records.formats import json_records
 from streamdetect.records.formats.delimited import DelimitedText
 from streamdetect.records.formats.json_records import Part, Place
 from streamdetect.records.formats.text import Recoder, as_utf8, in_pieces, whole_lines
 from streamdetect.records.schema import Schema
+from streamdetect.wording import quoted
 
 Shortcut = Callable[[bytes], Batch | Columns | None]  # reads JSON of known fields, or declines
 

@@ -16,6 +16,7 @@ from streamdetect.errors import InputError
 from streamdetect.limits import MAX_CELLS, MAX_NAME_LENGTH
 from streamdetect.records.batch import Stray
 from streamdetect.records.schema import DecimalMark, Role
+from streamdetect.wording import quoted
 
 Column = Any
 ArrowArray = Any
@@ -81,17 +82,6 @@ class RecordError(InputError):
 
     def in_row(self, row: int) -> InputError:
         return InputError(f"row {row}{self.detail}", self.code, record=row - 1, field=self.field, status=self.status)
-
-
-def quoted(value: object) -> str:
-    """A user's value, short and safe to print."""
-    text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    shown = ", ".join(name if name.isprintable() else quoted(name) for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def check_size(records: int, fields: int, max_fields: int) -> None:

@@ -10,11 +10,12 @@ from scipy.special import chdtri
 
 from streamdetect.analysis import Ranking, Row, analyse, molic, mve, ocsvm
 from streamdetect.analysis.ellipsoid import TEXTBOOK_LEVEL, Ellipsoid
-from streamdetect.analysis.table import listed, sample
+from streamdetect.analysis.table import sample
 from streamdetect.arrays import Floats, Ints
 from streamdetect.errors import InputError
 from streamdetect.records.batch import Batch
 from streamdetect.settings.analysis import AnalysisOptions
+from streamdetect.wording import SHORT_LIST, listed
 
 _MOST_FIELDS = 12
 _ORDINARY_POINTS = 2_500
@@ -51,7 +52,9 @@ def blame_counts(rows: list[Row]) -> Counter[str]:
 def _chosen_columns(ranking: Ranking, rows: list[Row], pair: list[str]) -> list[int]:
     for name in pair:
         if name not in ranking.fields:
-            raise InputError(f"--plot names {name!r}, but the fields analysed are {listed(ranking.fields)}", field=name)
+            raise InputError(
+                f"--plot names {name!r}, but the fields analysed are {listed(ranking.fields, SHORT_LIST)}", field=name
+            )
     blamed = [cause["name"] for row in rows for cause in row["fields"][:1]]
     names = list(dict.fromkeys([*pair, *blamed, *ranking.fields[:_MOST_FIELDS]]))[:_MOST_FIELDS]
     return sorted(map(ranking.fields.index, names))

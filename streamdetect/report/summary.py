@@ -4,10 +4,10 @@ from collections import Counter
 from datetime import datetime, tzinfo
 
 from streamdetect.analysis import Ranking, Row, ocsvm
-from streamdetect.analysis.table import counted, listed
 from streamdetect.analysis.wording import reason
 from streamdetect.report.figures import blame_counts
 from streamdetect.report.series import Series
+from streamdetect.wording import SHORT_LIST, counted, listed
 
 _HOW = {
     "mve": "far from the bulk of the rows",
@@ -74,7 +74,7 @@ def _of_series(series: Series, zone: tzinfo) -> str:
         short = f" Scores begin after {counted(series.warm_up_left, 'more row')}." if series.warm_up_left else ""
         return f"{opening} raise no incident.{short}"
     kinds = Counter(_KINDS.get(each.last["kind"], each.last["kind"]) for each in series.incidents)
-    parts = listed([counted(count, kind) for kind, count in kinds.most_common()])
+    parts = listed([counted(count, kind) for kind, count in kinds.most_common()], SHORT_LIST)
     worst = series.incidents[0].first
     when = local_time(worst["time"], zone) or f"row {worst['seq'] + 1:,}"
     where = "" if worst["key"] is None else f" in {worst['key']}"

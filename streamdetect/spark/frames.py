@@ -12,10 +12,10 @@ from pyspark.sql.types import IntegralType, TimestampNTZType, TimestampType
 
 from streamdetect.alerts import Alert
 from streamdetect.errors import InputError
-from streamdetect.records.columns import listed, quoted
 from streamdetect.settings import StreamSettings
 from streamdetect.spark import reading, shard, shuffle
 from streamdetect.spark.plan import DEFAULT_SHARDS, Layout, Plan
+from streamdetect.wording import listed, quoted
 
 Settings = StreamSettings | Mapping[str, Any] | None
 

@@ -12,11 +12,12 @@ from streamdetect.limits import MAX_FIELDS
 from streamdetect.pipeline import Pipeline
 from streamdetect.pipeline.fields import newcomers
 from streamdetect.records import Batch, Schema
-from streamdetect.records.columns import Room, listed, quoted
+from streamdetect.records.columns import Room
 from streamdetect.records.formats import arrow
 from streamdetect.records.schema import names
 from streamdetect.records.schema.roles import with_new_fields, with_settings
 from streamdetect.settings import StreamSettings
+from streamdetect.wording import listed, quoted
 
 DEFAULT_SHARDS = 64
 MAX_SHARDS = 65_536

@@ -13,11 +13,12 @@ from streamdetect.limits import MAX_FIELDS
 from streamdetect.records import Batch, Decoder
 from streamdetect.records.assembly import assemble, learn
 from streamdetect.records.batch import NO_TIME, concatenate
-from streamdetect.records.columns import Columns, RecordError, Room, listed, quoted
+from streamdetect.records.columns import Columns, RecordError, Room
 from streamdetect.records.files.reader import open_records
 from streamdetect.records.formats import arrow, json_records
 from streamdetect.settings import StreamSettings
 from streamdetect.spark.plan import Layout, Plan
+from streamdetect.wording import listed, quoted
 
 ORDER = "streamdetect:order"  # the column of a frame that gives the order, if the time does not
 _MOST_BAD_IN_SAMPLE = 100

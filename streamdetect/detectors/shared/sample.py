@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamdetect.hashing import mix
 from streamdetect.kernels import helper
 
 
@@ -16,8 +17,6 @@ def place_for(count: int, size: int, sliding: bool) -> int:
         return count
     if sliding:
         return count % size
-    mixed = np.uint64(count) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    drawn = int(np.int64((mixed ^ (mixed >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53 * (count + 1))
+    mixed = mix(np.uint64(count) * np.uint64(0x9E3779B97F4A7C15))
+    drawn = int(np.int64(mixed >> np.uint64(11)) * 2.0**-53 * (count + 1))
     return drawn if drawn < size else -1

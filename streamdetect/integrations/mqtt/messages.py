@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from streamdetect.errors import InputError
 from streamdetect.integrations.mqtt.topic_filters import Filter
 from streamdetect.records.batch import Batch
-from streamdetect.records.columns import quoted
 from streamdetect.records.decoder import Decoder
 from streamdetect.records.formats import json_records
 from streamdetect.records.writing.export import iso_time
 from streamdetect.settings.integrations import PLACEHOLDER, Subscription
+from streamdetect.wording import quoted
 
 KEY, TIME = "key", "time"
 

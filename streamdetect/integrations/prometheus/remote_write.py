@@ -11,6 +11,7 @@ import numpy as np
 
 from streamdetect.arrays import Array, Ints, Struct, struct
 from streamdetect.errors import InputError
+from streamdetect.hashing import FNV_START, fnv1a, mix
 from streamdetect.kernels import helper, kernel
 from streamdetect.limits import MAX_KEY_LENGTH
 
@@ -134,7 +135,7 @@ def _read_series(data: Array, begin: int, end: int, samples: Array, count: int) 
             count = _add(samples, _add(samples, count, time, observations, suffix), time, total, suffix + 1)
     for index in range(first, min(count, len(samples))):
         sample = samples[index]
-        sample.fingerprint, sample.begin, sample.end = fingerprint + sample.suffix, begin, end
+        sample.fingerprint, sample.begin, sample.end = fingerprint + np.uint64(sample.suffix), begin, end
     return count
 
 
@@ -150,12 +151,7 @@ def _add(samples: Array, count: int, time: int, bits: int, suffix: int) -> int:
 @helper
 def _hash(data: Array, begin: int, end: int, seed: np.uint64) -> np.uint64:
     """FNV-1a, then mixed so that sums of hashes are hashes too. Stores hold these, so it must not change."""
-    state = seed ^ np.uint64(0xCBF29CE484222325)
-    for at in range(begin, end):
-        state = (state ^ np.uint64(data[at])) * np.uint64(0x100000001B3)
-    state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return state ^ state >> np.uint64(31)
+    return mix(fnv1a(data, begin, end, seed ^ FNV_START))
 
 
 @helper

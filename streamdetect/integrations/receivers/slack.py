@@ -7,6 +7,7 @@ from typing import Any
 from streamdetect.alerts import Alert
 from streamdetect.integrations.receivers.filters import Notice
 from streamdetect.integrations.receivers.links import incident_url
+from streamdetect.wording import counted
 
 _MOST_LINES = 10  # under one heading
 _LONGEST_TEXT = 200
@@ -35,7 +36,7 @@ def message(notices: Sequence[Notice], public_url: str) -> dict[str, Any]:
     for event, alerts in groups.items():
         if alerts:
             alerts.sort(key=lambda alert: -(alert["score"] or 0))
-            lines.append(_HEADINGS[event].format(f"{len(alerts):,} incident{'s' * (len(alerts) > 1)}"))
+            lines.append(_HEADINGS[event].format(counted(len(alerts), "incident")))
             lines += [_line(alert, public_url) for alert in alerts[:_MOST_LINES]]
             if rest := Counter(alert["stream"] for alert in alerts[_MOST_LINES:]):
                 streams = ", ".join(_code(stream) for stream, _ in rest.most_common(3)) + ", …" * (len(rest) > 3)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamdetect.arrays import Array, Ints, struct
+from streamdetect.hashing import table_hash
 from streamdetect.kernels import helper, kernel, prefetch
 from streamdetect.records.assembly import PackedKeys
 
@@ -43,7 +44,7 @@ class Directory:
 def _find(utf8: Array, offsets: Ints, entries: Array, spellings: Array, slots: Ints) -> None:
     mask = len(entries) - 1
     for row in range(len(slots)):
-        slots[row] = _hash(utf8, offsets[row], offsets[row + 1])
+        slots[row] = table_hash(utf8, offsets[row], offsets[row + 1])
     for row in range(len(slots)):
         if row + 2 * _AHEAD < len(slots):
             prefetch(entries, slots[row + 2 * _AHEAD] & mask, 0, 1)
@@ -59,7 +60,7 @@ def _learn(utf8: Array, offsets: Ints, slots: Ints, entries: Array, spellings: A
         begin, end = offsets[row], offsets[row + 1]
         if slots[row] < 0 or begin == end or used + end - begin > len(spellings):
             continue
-        code = _hash(utf8, begin, end)
+        code = table_hash(utf8, begin, end)
         place = _place(utf8, begin, end, code, entries, spellings)
         if place >= 0 and entries[place].length == 0:
             entry = entries[place]
@@ -69,15 +70,6 @@ def _learn(utf8: Array, offsets: Ints, slots: Ints, entries: Array, spellings: A
                 used += 1
             added += 1
     return used, added
-
-
-@helper
-def _hash(utf8: Array, begin: int, end: int) -> int:
-    """FNV-1a, folded so that the low bits depend on all the others."""
-    code = np.uint64(0xCBF29CE484222325)
-    for index in range(begin, end):
-        code = (code ^ np.uint64(utf8[np.uint64(index)])) * np.uint64(0x100000001B3)
-    return int(np.int64((code ^ code >> np.uint64(32)) >> np.uint64(1)))
 
 
 @helper

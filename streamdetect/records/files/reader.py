@@ -19,7 +19,7 @@ from streamdetect.arrays import Ints
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_FIELDS
 from streamdetect.records.assembly import assemble, learn_ahead
-from streamdetect.records.columns import CHUNK_RECORDS, Columns, RecordError, listed, quoted
+from streamdetect.records.columns import CHUNK_RECORDS, Columns, RecordError
 from streamdetect.records.files import ordering, stdin
 from streamdetect.records.files.ordering import Numbered
 from streamdetect.records.files.sources import BINARY_STARTS, Source
@@ -27,6 +27,7 @@ from streamdetect.records.schema import Role, Schema
 from streamdetect.records.schema.roles import with_settings
 from streamdetect.records.values.times import UNREADABLE, read_times
 from streamdetect.settings import StreamSettings
+from streamdetect.wording import listed, quoted
 
 Location = str | os.PathLike[str] | bytes  # a path, "-" for standard input, or a file's contents
 Item = TypeVar("Item")

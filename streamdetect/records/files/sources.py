@@ -17,10 +17,11 @@ from typing import IO, Any
 
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_RECORD_BYTES, MAX_WHOLE_BYTES
-from streamdetect.records.columns import Columns, RecordError, check_size, in_chunks, listed
+from streamdetect.records.columns import Columns, RecordError, check_size, in_chunks
 from streamdetect.records.formats import json_records
 from streamdetect.records.formats.delimited import DelimitedText
 from streamdetect.records.formats.text import Recoder, as_utf8, whole_lines
+from streamdetect.wording import listed
 
 Opener = Callable[[], IO[bytes]]
 

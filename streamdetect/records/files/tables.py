@@ -9,11 +9,12 @@ from streamdetect.errors import InputError
 from streamdetect.limits import MAX_TABLE_FIELDS
 from streamdetect.records.assembly import read_text
 from streamdetect.records.batch import NO_TEXT, Batch, Stray, Text, concatenate
-from streamdetect.records.columns import check_size, field_names, is_missing, listed, quoted
+from streamdetect.records.columns import check_size, field_names, is_missing
 from streamdetect.records.files.reader import Location, open_records
 from streamdetect.records.schema import Role, Schema
 from streamdetect.records.schema import names as naming
 from streamdetect.settings import StreamSettings
+from streamdetect.wording import listed, quoted
 
 _CHUNK_BYTES = 2**26  # large, since each chunk costs a little for every column
 

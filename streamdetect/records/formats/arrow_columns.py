@@ -15,16 +15,8 @@ from pyarrow import types
 from streamdetect.arrays import Array, Ints
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_NESTING, MAX_WHOLE_BYTES
-from streamdetect.records.columns import (
-    ArrowArray,
-    Columns,
-    Room,
-    check_name,
-    distinct,
-    from_arrow,
-    quoted,
-    to_arrow_array,
-)
+from streamdetect.records.columns import ArrowArray, Columns, Room, check_name, distinct, from_arrow, to_arrow_array
+from streamdetect.wording import quoted
 
 _ABSENT = -1  # as the place of a record's value
 _TEXT_A_CELL = 64  # bytes, where the room is for more than `MAX_WHOLE_BYTES`

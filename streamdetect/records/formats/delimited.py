@@ -8,6 +8,7 @@ from streamdetect.records.columns import ARROW_PAYS_FROM, CHUNK_RECORDS, Column,
 from streamdetect.records.formats.layout import SPACES, Layout, find_layout, is_remark, split_rows
 from streamdetect.records.formats.text import open_quote
 from streamdetect.records.schema import DecimalMark
+from streamdetect.wording import counted
 
 _TOTAL = re.compile(r"\s*(?:(?:grand |sub)?totals?|sum|summe|gesamt|average|mean):?\s*", re.IGNORECASE).fullmatch
 _LINE_END = re.compile(rb"\r\n?|\n")
@@ -73,7 +74,7 @@ class DelimitedText:
                 self._note("skipped remarks or repeated headers between the records")
                 continue
             if any(map(str.strip, cells[width:])) or (len(cells) < width and not self._pad_short_rows):
-                cause = f"it has {len(cells)} cell{'s' * (len(cells) > 1)}, but the table has {width}"
+                cause = f"it has {counted(len(cells), 'cell')}, but the table has {width}"
                 raise RecordError(len(rows), None, cause, "invalid_csv", 400)
             if len(cells) < width:
                 self._note("some rows are short; their last fields count as missing")

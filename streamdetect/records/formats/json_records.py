@@ -15,8 +15,9 @@ import numpy as np
 
 from streamdetect.errors import InputError
 from streamdetect.limits import MAX_NAME_LENGTH, MAX_NESTING
-from streamdetect.records.columns import CHUNK_RECORDS, Columns, RecordError, Room, check_name, is_missing, quoted
+from streamdetect.records.columns import CHUNK_RECORDS, Columns, RecordError, Room, check_name, is_missing
 from streamdetect.records.values.numbers import is_number
+from streamdetect.wording import quoted
 
 # Names of the list in an envelope. A record may well have a list of its own under one of the doubtful ones.
 _DOUBTFUL_ENVELOPES = ("items", "results", "events", "readings")

@@ -10,6 +10,7 @@ import numpy as np
 from streamdetect.arrays import Ints
 from streamdetect.kernels import helper
 from streamdetect.records.values.dates import DAY, HOUR, MINUTE, SECOND
+from streamdetect.records.values.epoch import MICROSECONDS_FROM, NANOSECONDS_FROM, PLAIN_RANGES
 
 UNUSUAL = -1
 PADDING = bytes(32)  # stops every loop, and is longer than any look ahead
@@ -18,6 +19,7 @@ QUOTE, DOT = b'".'
 # NumPy's integers, since numba compiles a helper again for each Python constant that it is passed.
 NIL, _BACKSLASH, _MINUS, _PLUS, _COLON, _SPACE, _ZERO, _E, _T, _Z = np.array(list(b"\0\\-+: 0eTZ"))
 _LOWER_CASE = 32
+_MULTIPLIED_RANGES = PLAIN_RANGES[:2]  # seconds and milliseconds
 _MOST_POWER = 250
 _TENS = [Fraction(10) ** power for power in range(-_MOST_POWER, _MOST_POWER + 1)]
 _POWERS = np.array([(float(ten), float(ten - Fraction(float(ten)))) for ten in _TENS])  # each as a sum of two floats
@@ -117,12 +119,12 @@ def read_epoch(text: bytes, at: int) -> tuple[int, int]:
     """Microseconds from a count of seconds to nanoseconds, in the ranges where the size tells the unit."""
     end, number = read_number(text, at)
     whole_end, whole = _digits(text, at, NIL)
-    unit = SECOND if 21e6 <= number < 1e11 else 1000 if 1e11 <= number < 19e12 else 0
-    if end == whole_end and number >= 1e14:
-        return end, whole // 1000 if whole >= 10**17 else whole
-    if not unit:
-        return UNUSUAL, 0
-    return end, whole * unit if end == whole_end else int(np.rint(number * unit))
+    if end == whole_end and number >= MICROSECONDS_FROM:
+        return end, whole // 1000 if whole >= NANOSECONDS_FROM else whole
+    for low, high, unit in _MULTIPLIED_RANGES:
+        if low <= number < high:
+            return end, whole * unit if end == whole_end else int(np.rint(number * unit))
+    return UNUSUAL, 0
 
 
 @helper

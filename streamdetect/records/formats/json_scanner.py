@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamdetect.arrays import Array, Floats, Ints
+from streamdetect.hashing import table_hash
 from streamdetect.kernels import helper, kernel
 from streamdetect.limits import MAX_NAME_LENGTH, MAX_NESTING
 from streamdetect.records.batch import NO_TEXT, NO_TIME
@@ -196,10 +197,8 @@ def _put_distinct(text: bytes, others: Ints, field: int, count: int, slots: Ints
         if at == NO_TIME:
             others[field, row] = NO_TEXT
             continue
-        length, digest = skip_scalar(text, at) - at, 0
-        for offset in range(length):
-            digest = (digest ^ byte(text, at + offset)) * 0x100000001B3  # FNV-1a
-        slot = (digest ^ digest >> 32) & (len(slots) - 1)
+        length = skip_scalar(text, at) - at
+        slot = table_hash(text, at, at + length) & (len(slots) - 1)
         while slots[slot, 0] != UNUSUAL:
             if slots[slot, 1] == length and _common(text, at, text, slots[slot, 0], length) == length:
                 break

@@ -14,6 +14,7 @@ from streamdetect.records.columns import check_size, field_names, is_missing
 from streamdetect.records.schema import names
 from streamdetect.records.values import dates
 from streamdetect.records.values.numbers import is_number
+from streamdetect.wording import counted
 
 SPACES = " "  # as a separator: any run of them
 ONE_COLUMN = "\x1f"
@@ -161,7 +162,7 @@ def _find_header(rows: list[_Row], width: int, separator: str) -> Layout:
         cells[0] = cells[0].removeprefix("# ")
         layout = Layout(separator, field_names(cells), (units or [header])[-1].end, header.cells, 0 in tests)
     if above := sum(row.start < (header or wide[0]).start for row in rows):
-        layout.notes.append(f"skipped {above} line{'s' * (above > 1)} above the table")
+        layout.notes.append(f"skipped {counted(above, 'line')} above the table")
     if units:
         layout.notes.append(f"skipped line {units[0].end}, taken for units")
     return layout

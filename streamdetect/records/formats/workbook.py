@@ -8,7 +8,7 @@ from typing import IO, Any
 import openpyxl
 
 from streamdetect.errors import InputError
-from streamdetect.records.columns import quoted
+from streamdetect.wording import quoted
 
 _MAX_ROWS = 2**20  # as in Excel
 

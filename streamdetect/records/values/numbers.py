@@ -28,9 +28,9 @@ from streamdetect.records.columns import (
     is_missing,
     pick,
     present,
-    quoted,
 )
 from streamdetect.records.schema import DecimalMark
+from streamdetect.wording import quoted
 
 _WORDS = {"true": 1.0, "false": 0.0} | {
     sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "\N{INFINITY}")

@@ -24,13 +24,13 @@ from streamdetect.records.columns import (
     is_missing,
     pick,
     present,
-    quoted,
     to_arrow_array,
     to_arrow_text,
 )
 from streamdetect.records.schema import DateOrder, Schema
-from streamdetect.records.values import dates
+from streamdetect.records.values import dates, epoch
 from streamdetect.records.values.dates import DAY, SECOND
+from streamdetect.wording import quoted
 
 UNREADABLE = NO_TIME + 1
 # A few days inside the years 1 to 9999, so that any zone can show them.
@@ -80,13 +80,15 @@ def _read_number(number: float, schema: Schema) -> tuple[int, bool]:
         seconds = (number - _SPREADSHEET_1970) * 86_400
         # Spreadsheets save days to a few decimals, which misses the second by a little.
         return round(seconds) * SECOND if abs(seconds - round(seconds)) < 0.05 else round(seconds * 1e3) * 1000, False
-    if (19e6 < number < 21e6 or 19e12 < number < 21e12) and number == int(number):  # 20240131, 20240131235959
+    (first_day, last_day), (first_time, last_time) = epoch.DATE_DIGITS, epoch.DATE_AND_CLOCK_DIGITS
+    if (first_day < number < last_day or first_time < number < last_time) and number == int(number):
         with suppress(ValueError):
             digits = str(int(number))
             return dates.read_datetime(datetime.fromisoformat(f"{digits[:8]}T{digits[8:] or '00'}"))
-    if size >= 1e17:
+    if size >= epoch.NANOSECONDS_FROM:
         return int(number) // 1000, True
-    return round(number * (SECOND if size < 1e11 else 1000 if size < 1e14 else 1)), True
+    unit = SECOND if size < epoch.MILLISECONDS_FROM else 1000 if size < epoch.MICROSECONDS_FROM else 1
+    return round(number * unit), True
 
 
 def with_plain_type(column: Column) -> Column:
@@ -109,8 +111,8 @@ def _read_column(column: Column, schema: Schema) -> tuple[Ints, Bools]:
             return times, np.full(len(times), column.type.tz is not None)
         if str(column.type) in ("int64", "double") and not column.null_count:
             column = from_arrow(column, str(column.type))
-    if isinstance(column, np.ndarray) and (epoch := _read_epoch(column)) is not None:
-        return epoch, np.ones(len(epoch), np.bool_)
+    if isinstance(column, np.ndarray) and (counts := _read_epoch(column)) is not None:
+        return counts, np.ones(len(counts), np.bool_)
     return _read_each(column, schema)
 
 
@@ -124,9 +126,9 @@ def _read_epoch(numbers: Array) -> Ints | None:
     if numbers.dtype not in (np.int64, np.float64) or not len(numbers):
         return None
     low, high = numbers.min().item(), numbers.max().item()  # NumPy would compare them as floats
-    if low >= 1e17 and high < 9e18:
+    if low >= epoch.NANOSECONDS_FROM and high < 9e18:
         return numbers.astype(np.int64) // 1000
-    for start, end, unit in ((21e6, 1e11, SECOND), (1e11, 19e12, 1000), (1e14, 1e17, 1)):
+    for start, end, unit in epoch.PLAIN_RANGES:
         if start <= low and high < end:
             return (numbers * unit).round().astype(np.int64)
     return None

@@ -5,10 +5,10 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from streamdetect.errors import InputError
-from streamdetect.records.columns import listed, quoted
 from streamdetect.settings import StreamSettings
 from streamdetect.settings.detectors import SmartSifterOptions
 from streamdetect.store.catalogue import Definition
+from streamdetect.wording import listed, quoted
 
 
 class Consent(NamedTuple):

@@ -56,6 +56,13 @@ def test_reads_what_the_protobuf_library_wrote(given):
     assert len(set(request.samples["fingerprint"])) == len({frozenset(labels.items()) for labels, _, _ in read})
 
 
+def test_fingerprints_are_those_that_existing_stores_hold():
+    request = remote_write.read(
+        body([sample("up", 1, 1), sample("http_requests_total", 1, 1, job="api", city="Zürich")])
+    )
+    assert request.samples["fingerprint"].tolist() == [9097967324463106110, 13309196489586652402]
+
+
 def test_damaged_requests_are_refused_or_read_as_the_library_reads_them(table):
     whole = bytes(cramjam.snappy.decompress_raw(body([sample("a_total", t, t, job="x") for t in range(5)])))
     random = np.random.default_rng(0)

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamdetect import uncompiled
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
@@ -14,7 +16,8 @@ Struct = Any  # one element of an array of `struct` dtype; writing an attribute 
 
 def struct(**members: Any) -> np.dtype[Any]:
     """A dtype whose members are read as attributes, in kernels and in plain Python alike."""
-    return np.dtype((np.record, np.dtype(list(members.items()), align=True)))
+    element = uncompiled.Record if uncompiled.ENABLED else np.record
+    return np.dtype((element, np.dtype(list(members.items()), align=True)))
 
 
 def offset_of(dtype: np.dtype[Any], member: str, *inner: str) -> int:

@@ -1,12 +1,11 @@
-"""The two ways that this package compiles a function with numba."""
+"""The two ways that this package compiles a function with numba.
 
-import hashlib
+With NUMBA_DISABLE_JIT=1 both leave it as Python, for a debugger or for coverage.
+"""
+
 import logging
-import re
-import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -15,11 +14,13 @@ from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic
 
+from streamdetect import uncompiled
+from streamdetect.source_digest import source_digest
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LINE = 64
 _jit: Any = numba.njit
-_OWN_IMPORT = re.compile(r"^from (streamdetect[\w.]*) import", re.MULTILINE)
 
 
 class _Announcer(event.Listener):
@@ -41,9 +42,11 @@ event.register("numba:compile", _Announcer())  # type: ignore[no-untyped-call]
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    if uncompiled.ENABLED:
+        return cast(Function, uncompiled.kernel(function))
     # numba names its cache file after the function and watches only the function's own file. With the digest in
     # the name, an edit to a helper or a constant in another file also compiles it anew.
-    function.__qualname__ += "_" + _source_digest(function.__module__)
+    function.__qualname__ += "_" + source_digest(function.__module__, Path(function.__code__.co_filename))
     compiled = _jit(cache=True, nogil=True, error_model="numpy")(function)
     save = compiled._cache.save_overload
 
@@ -60,6 +63,8 @@ def helper(function: Function) -> Function:
 
     Reference counting is off inside it, which makes array views free.
     """
+    if uncompiled.ENABLED:
+        return cast(Function, uncompiled.helper(function))
     options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     compiled = _jit(error_model="numpy", **options)(function)
     # numba would compile it again for each constant that it is called with.
@@ -82,16 +87,8 @@ def _fetch_line(_: Any, address: Any) -> Any:
 @helper
 def prefetch(array: Any, row: int, begin: int, end: int) -> None:
     """Have these bytes of a row on their way to the CPU's cache. With many keys, each record's state is cold."""
+    if uncompiled.ENABLED:
+        return
     origin = numba.intp(array.ctypes.data) + row * array.strides[0]
     for address in range(origin + begin & -_LINE, origin + end, _LINE):
         _fetch_line(address)  # type: ignore[call-arg]
-
-
-@cache
-def _source_digest(module: str) -> str:
-    """Digest of a module and of the modules with array code that it imports from."""
-    source = Path(str(sys.modules[module].__file__)).read_text(encoding="utf-8")
-    imported = [name for name in _OWN_IMPORT.findall(source) if name in sys.modules]
-    if not {"streamdetect.kernels", "streamdetect.arrays"} & {module, *imported}:
-        return ""
-    return hashlib.sha256("".join([source, *map(_source_digest, imported)]).encode()).hexdigest()[:8]

@@ -129,7 +129,7 @@ def _read_series(data: Array, begin: int, end: int, samples: Array, count: int) 
             count = _add(samples, count, _find(data, start, at, _TIME)[0], _find(data, start, at, _VALUE)[0], 0)
         elif tag == _HISTOGRAM:
             time, total = _find(data, start, at, _HISTOGRAM_TIME)[0], _find(data, start, at, _SUM)[0]
-            whole = np.float64(np.uint64(_find(data, start, at, _WHOLE_COUNT)[0])).view(np.int64)
+            whole = np.float64(np.uint64(np.int64(_find(data, start, at, _WHOLE_COUNT)[0]))).view(np.int64)
             observations = total if total == _STALE_MARKER else _find(data, start, at, _COUNT)[0] | int(whole)
             suffix = 3 if _find(data, start, at, _RESET_HINT)[0] == _GAUGE_HINT else 1
             count = _add(samples, _add(samples, count, time, observations, suffix), time, total, suffix + 1)

@@ -73,10 +73,12 @@ def series(rng):
     whole, found, table = convert(SeriesTable(MetricTypes()), samples), [], SeriesTable(MetricTypes())
     records_of(whole.batch, Schema())
     while samples:
-        size, saved = rng.choice([1, 5, 40]), table.save()
+        size, saved = rng.choice([1, 5, 40]), list(table.save())
         conversion, samples = convert(table, samples[:size]), samples[size:]
         found += records(conversion)
         if rng.random() < 0.3:
-            table = SeriesTable(MetricTypes(), saved)
+            table = SeriesTable(MetricTypes())
+            for part in saved:
+                table.restore(part)
             table.replay([conversion.taken.tobytes()])
     assert found == records(whole)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamdetect import Pipeline
 from streamdetect.analysis import outliers
 from streamdetect.integrations.prometheus.remote_write import read
-from streamdetect.pipeline.keys.index import Directory
+from streamdetect.pipeline.keys.index import KeyIndex
 from streamdetect.records import Decoder
 from streamdetect.records.assembly import PackedKeys
 from streamdetect.records.formats import json_parts
@@ -68,9 +68,9 @@ def json_text():
 
 def key_index():
     keys = PackedKeys.of("host", pa.array([f"hôte-{number}" * (1 + number % 40) for number in range(100)]))
-    directory = Directory(100)
-    directory.learn(keys, np.arange(100) - 10)
-    return directory.find(keys)
+    index = KeyIndex(100)
+    index.learn(keys, np.arange(100) - 10)
+    return index.find(keys)
 
 
 def remote_write():

@@ -53,7 +53,9 @@ def test_a_released_store_opens_whole_and_carries_on(tmp_path, version):
 
 def test_models_that_the_first_release_saved_need_no_rebuild():
     """A rebuild would lose what expired records have taught."""
-    assert Pipeline({"detectors": [{"type": "mahalanobis"}], "interval": "1m"}).snapshots.signature == "ce66c672164a40af"
+    assert (
+        Pipeline({"detectors": [{"type": "mahalanobis"}], "interval": "1m"}).snapshots.signature == "ce66c672164a40af"
+    )
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from streamdetect.pipeline.incidents.tracker import OPENED
 from streamdetect.pipeline.incidents.watchers import Event
 from streamdetect.pipeline.incidents.wording import duration_in_words
 from streamdetect.pipeline.keys.column import Key
+from streamdetect.wording import listed
 
 DETECTOR = "sensor_silence"
 _NAMES_SHOWN = 4
@@ -65,5 +66,4 @@ def _event(seq: int, slot: int, number: int, state: State, start: int, silent: l
 
 
 def _subject(silent: list[str], key: Key) -> str:
-    more = f" and {len(silent) - _NAMES_SHOWN} more" if len(silent) > _NAMES_SHOWN else ""
-    return ", ".join(silent[:_NAMES_SHOWN]) + more + (f" on {key}" if key else "")
+    return listed(silent, _NAMES_SHOWN) + (f" on {key}" if key else "")

@@ -14,7 +14,7 @@ _MOST_BYTES = 2**31
 _AHEAD = 16  # records
 
 
-class Directory:
+class KeyIndex:
     """A cache: a hash table with open addressing, over a copy of each spelling that it has been taught."""
 
     def __init__(self, keys: int) -> None:

@@ -13,11 +13,11 @@ from streamdetect.errors import InputError
 from streamdetect.limits import MAX_KEY_STATE_BYTES
 from streamdetect.pipeline.admission import KEY, REFUSED, RESIDENCE, STORED_NAMES
 from streamdetect.pipeline.keys.column import Key
-from streamdetect.pipeline.keys.index import UNKNOWN, Directory
+from streamdetect.pipeline.keys.index import UNKNOWN, KeyIndex
 from streamdetect.records.assembly import PackedKeys
 from streamdetect.records.batch import NO_TEXT, Text
 
-_MANY = 1_000  # keys, from which on a directory pays
+_MANY = 1_000  # keys, from which on an index pays
 _SNAPSHOT = msgspec.msgpack.Decoder(tuple[int, list[bytes]])  # the number of fields, and each state's bytes
 
 
@@ -38,7 +38,7 @@ class KeyTable:
         self._free: list[int] = []
         self._source: SnapshotSource = dict[Key, bytes]()
         self._width = 1
-        self._directory: Directory | None = None
+        self._index: KeyIndex | None = None
         self.limit = limit
         self.on_load: Callable[[Key], None] = lambda _: None
         self.known = 0  # in memory or in the source
@@ -121,13 +121,13 @@ class KeyTable:
         """The slot of each record's key."""
         if not isinstance(column, PackedKeys) or len(self.slots) < _MANY:
             return self._slots_of_labels(column)
-        if self._directory is None or self._directory.is_full:
-            self._directory = Directory(len(self.slots))
-        slots = self._directory.find(column)
+        if self._index is None or self._index.is_full:
+            self._index = KeyIndex(len(self.slots))
+        slots = self._index.find(column)
         if len(rows := np.flatnonzero(slots == UNKNOWN)):
             others = column.take(rows)
             slots[rows] = self._slots_of_labels(others)
-            self._directory.learn(others, slots[rows])
+            self._index.learn(others, slots[rows])
         return slots
 
     def _slots_of_labels(self, column: Text) -> Ints:
@@ -177,7 +177,7 @@ class KeyTable:
 
     def release(self, key: Key) -> None:
         """Free the slot of a key that is in the source."""
-        slot, self._directory = self.slots.pop(key), None
+        slot, self._index = self.slots.pop(key), None
         self.clear(slot)
         self._residences.clear(slot)
         self.names[slot] = None

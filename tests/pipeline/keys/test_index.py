@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from streamdetect import InputError, Pipeline
-from streamdetect.pipeline.keys.index import UNKNOWN, Directory
+from streamdetect.pipeline.keys.index import UNKNOWN, KeyIndex
 from streamdetect.records.assembly import PackedKeys
 
 
@@ -14,17 +14,17 @@ def packed(names, kind="string"):
 
 
 @pytest.mark.parametrize("kind", ["string", "large_string"])
-def test_a_directory_agrees_with_a_dict_or_says_that_it_does_not_know(kind):
+def test_a_index_agrees_with_a_dict_or_says_that_it_does_not_know(kind):
     names = [f"hôte-{number}" * (1 + number % 5) for number in range(5_000)]
     asked = packed([*names, "", "hôte-", "other"], kind)
     for expected_keys in (5_000, 100):
-        directory = Directory(expected_keys)
-        directory.learn(packed(names, kind), np.arange(5_000))
-        found = directory.find(asked)
+        index = KeyIndex(expected_keys)
+        index.learn(packed(names, kind), np.arange(5_000))
+        found = index.find(asked)
         assert (found[-3:] == UNKNOWN).all()
         known = np.flatnonzero(found != UNKNOWN)
         assert (found[known] == known).all()
-        assert directory.is_full == (len(known) < 5_000) == (expected_keys == 100)
+        assert index.is_full == (len(known) < 5_000) == (expected_keys == 100)
 
 
 def test_arrow_and_dicts_agree_through_new_padded_retired_and_refused_keys():

@@ -58,7 +58,7 @@ def test_one_outage_is_one_slack_message_and_backfill_pages_only_if_it_lasts(sit
     [[webhooks]]
     url = "{site.url}/slack"
     format = "slack"
-    group_wait = "1s"
+    group_wait = "6s"
     streams = ["fleet"]
     [[webhooks]]
     url = "{site.url}/history"

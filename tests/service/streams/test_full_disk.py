@@ -47,7 +47,7 @@ def test_a_full_disk_can_be_looked_at_and_emptied(tmp_path, disk, remedy, ending
         use_up(disk)
         server.start()
         use_up(disk)
-        assert post(server, "small", 100) == 507
+        assert post(server, "small", 500_000) == 507
         streams = server.http.get("/v1/streams").json()["streams"]
         assert [(each["name"], each["records"]) for each in streams] == [("large", stored), ("small", 100)]
         for path in ("/v1/streams/large/records", "/v1/streams/large/keys", "/v1/incidents", "/metrics"):

@@ -14,7 +14,7 @@ ROUNDS = 2 if SMALL else 5
 
 Round = Callable[[], float]  # runs one round and returns its figure
 
-_COLUMNS = ("Work", "Ours", "Compared with", "Its figure", "Ratio")
+_COLUMNS = ("Case", "Ours", "Compared with", "Its figure", "Ratio")
 
 
 def data_dir() -> Path:

@@ -47,7 +47,7 @@ _VARIANTS = {
 
 def main() -> None:
     found = _run()
-    table("The defaults on the tuned halves", ["Work", "Ours", "Compared with", "Its figure", "Its source", "Target"])
+    table("The defaults on the tuned halves", ["Case", "Ours", "Compared with", "Its figure", "Its source", "Target"])
     for suite, (peer, theirs, source, least) in _PEERS.items():
         ours = MEASURES[suite](found[suite])
         row([_WORK[suite], figure(ours), peer, figure(theirs), source, target(ours, at_least=least)])
@@ -60,7 +60,7 @@ def cross_validate() -> None:
     with ProcessPoolExecutor(mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
         runs = [_run(), *pool.map(_run_with, *zip(*variants, strict=True))]
     assert len({tuple(measure(run[suite]) for suite, measure in MEASURES.items()) for run in runs}) > len(_VARIANTS)
-    table("Other values of the constants", ["Work", "Leaving one series out", "Lowest variant", "Highest variant"])
+    table("Other values of the constants", ["Case", "Leaving one series out", "Lowest variant", "Highest variant"])
     for suite, measure in MEASURES.items():
         tried = [run[suite] for run in runs]
         held_out = [

@@ -14,6 +14,7 @@ from streamdetect.pipeline.admission import INVALID, LATE, PAUSED, PRESENT, UNSC
 from streamdetect.pipeline.buckets.scoring import score_buckets
 from streamdetect.pipeline.fields import newcomers, sources
 from streamdetect.pipeline.incidents.alerts import AlertMaker
+from streamdetect.pipeline.keys.column import Key
 from streamdetect.pipeline.keys.retirement import Retirer
 from streamdetect.pipeline.keys.snapshots import Snapshots
 from streamdetect.pipeline.models import Models
@@ -86,10 +87,10 @@ class Pipeline:
             return result
 
         buckets: list[Buckets] = []
-        for records, part in self._between_retirements(self.keyed(batch) if gatherer else batch, result):
+        for records, part in self._between_retirements(self.keyed(batch) if gatherer else batch, live, result):
             if gatherer:
                 raised, closed = score_buckets(models, gatherer, records, self.records, part, bands)
-                buckets += closed
+                buckets.append(closed)
             else:
                 raised = score_records(models, records, self._sources, self.records, part)
             for each in raised:
@@ -127,6 +128,20 @@ class Pipeline:
         self.settings, self._role_warnings = settings, RoleWarnings(settings)
         self._decoder = Decoder(settings, self._decoder.schema)
         self._set_fields(self.fields)
+
+    def check_width(self, fields: int) -> None:
+        """Refuse so many fields if one key's state would be too large."""
+        self.models.keys.check_width(max(fields, 1))
+
+    def in_maintenance(self, time: int) -> bool:
+        return self.models.rules.in_maintenance(time)
+
+    def active_for(self, key: Key, time: int) -> float:
+        """For how many microseconds `active_when` has let the key be watched at `time`; not above 0 in a pause."""
+        models = self.models
+        if models.activity is None or key not in self.snapshots:
+            return np.inf
+        return models.activity.active_for(models.keys.slot(key), time, models.rules.periods)
 
     def status(self) -> dict[str, Any]:
         progress, keys = self.progress(), self.models.keys
@@ -186,11 +201,11 @@ class Pipeline:
             needs = (unmet_need(options, models.measures, texts) for options in settings.detectors)
             self._needs = [need for need in needs if need]
 
-    def _between_retirements(self, batch: Batch, result: Result) -> Iterable[tuple[Batch, Result]]:
+    def _between_retirements(self, batch: Batch, live: Bools | None, result: Result) -> Iterable[tuple[Batch, Result]]:
         """Runs of the batch, each with its part of the result. The keys that are due are retired before each."""
         if not self._retires or self.settings.retire_after is None or batch.times is None:
             return ((batch, result),)
-        runs = self.retirer.runs(batch.times, self.settings.retire_after, result.first_seq, result.alerts)
+        runs = self.retirer.runs(batch.times, live, self.settings.retire_after, result.first_seq, result.alerts)
         return ((batch.take(run), result.part(run)) for run in runs)
 
     def _add_warnings(self, batch: Batch, result: Result) -> None:

@@ -10,7 +10,7 @@ from streamdetect.pipeline.activity import Activity
 from streamdetect.pipeline.admission import PRESENT, REFUSED
 from streamdetect.pipeline.buckets.gathering import Gatherer
 from streamdetect.pipeline.incidents.watchers import DetectorWatcher, Event, RangeWatcher
-from streamdetect.pipeline.keys.column import Key, key_column
+from streamdetect.pipeline.keys.column import key_column
 from streamdetect.pipeline.keys.table import KeyTable
 from streamdetect.pipeline.result import Result
 from streamdetect.pipeline.rules import Rulebook
@@ -44,16 +44,6 @@ class Models:
         self.tally = np.pad(self.tally, (0, PRESENT + width - len(self.tally)))
         self.rules = Rulebook(settings, fields or ("",), self.gatherer.measures if self.gatherer else ())
         self.keys.assign_profiles(self.rules.profile_of)
-
-    def check_width(self, fields: int) -> None:
-        """Refuse so many fields if one key's state would be too large."""
-        self.keys.check_width(max(fields, 1))
-
-    def active_for(self, key: Key, time: int) -> float:
-        """For how many microseconds `active_when` has let the key be watched at `time`; not above 0 in a pause."""
-        if self.activity is None or not self.keys.has(key):
-            return np.inf
-        return self.activity.active_for(self.keys.slot(key), time, self.rules.periods)
 
     def label_fields(self, batch: Batch) -> set[str]:
         """The text fields that are no part of the key."""

@@ -72,9 +72,9 @@ def learn_ahead(
         except RecordError as error:
             if not error.code.startswith("ambiguous"):
                 raise
-            doubt = error
+            ambiguity = error
         roles = with_new_fields(schema, settings, columns)
-        of_dates = doubt.code == "ambiguous_date"
+        of_dates = ambiguity.code == "ambiguous_date"
         wanted = roles.time_field[:1] if of_dates else roles.fields("number")
         for chunk in chunks(wanted):
             held = [name for name in wanted if name in chunk.named]
@@ -86,7 +86,7 @@ def learn_ahead(
                     schema = replace(schema, decimal_mark=mark)
                     break
         else:
-            raise doubt
+            raise ambiguity
 
 
 def assemble(

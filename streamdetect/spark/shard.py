@@ -123,13 +123,13 @@ class Processor(StatefulProcessor):
     def load(self, key: Key) -> Saved | None:
         if (found := self._snapshots.getValue((key or "",))) is None:  # no key is empty text
             return None
-        size, packed, held = found
-        return Saved(pa.decompress(packed, size, _COMPRESSION, asbytes=True), msgspec.json.decode(held))
+        size, packed, unpaged = found
+        return Saved(pa.decompress(packed, size, _COMPRESSION, asbytes=True), msgspec.json.decode(unpaged))
 
     def save(self, key: Key, saved: Saved) -> None:
         packed = pa.compress(saved.snapshot, _COMPRESSION, asbytes=True)
-        held = msgspec.json.encode(saved.unpaged).decode()
-        self._snapshots.updateValue((key or "",), (len(saved.snapshot), packed, held))
+        unpaged = msgspec.json.encode(saved.unpaged).decode()
+        self._snapshots.updateValue((key or "",), (len(saved.snapshot), packed, unpaged))
 
 
 def _struct(**members: pa.DataType) -> StructType:

@@ -16,7 +16,7 @@ from streamdetect.records.batch import NO_TEXT, Batch, Text
 
 def score_buckets(
     models: Models, gatherer: Gatherer, batch: Batch, first_seq: int, result: Result, bands: bool
-) -> tuple[list[Raised], list[Buckets]]:
+) -> tuple[list[Raised], Buckets]:
     """Take in the records. Each gets, in `result`, the scores of the bucket that it closed."""
     slots = models.slots(batch, first_seq, result) if len(batch) else np.empty(0, np.int64)
     raised, parts = [], []
@@ -24,8 +24,9 @@ def score_buckets(
         parts.append(_as_buckets(models, closed, bands))
         if len(closed.rows) or not first_seq:  # a new pipeline goes on, so that one record compiles every kernel
             raised += _score(models, gatherer, closed, parts[-1])
-    _show_on_closers(Buckets.joined(parts), first_seq, result.scores)
-    return raised, parts
+    buckets = Buckets.joined(parts)
+    _show_on_closers(buckets, first_seq, result.scores)
+    return raised, buckets
 
 
 def _score(models: Models, gatherer: Gatherer, closed: Closed, buckets: Buckets) -> list[Raised]:

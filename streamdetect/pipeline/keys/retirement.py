@@ -6,7 +6,7 @@ from datetime import timedelta
 import numpy as np
 
 from streamdetect.alerts import Alert
-from streamdetect.arrays import Ints
+from streamdetect.arrays import Bools, Ints
 from streamdetect.pipeline.buckets.kernel import MOST_ROWS
 from streamdetect.pipeline.incidents.alerts import AlertMaker
 from streamdetect.pipeline.keys.column import Key
@@ -45,7 +45,9 @@ class Retirer:
         self.last_seq = seq
         return alerts
 
-    def runs(self, times: Ints, after: timedelta, first_seq: int, alerts: list[Alert]) -> Iterator[slice]:
+    def runs(
+        self, times: Ints, live: Bools | None, after: timedelta, first_seq: int, alerts: list[Alert]
+    ) -> Iterator[slice]:
         """Runs of the records. Before each, the keys that are due by then are retired, which adds to `alerts`."""
         begin = 0
         for end, time in _sweeps(times, self.swept, after):
@@ -53,7 +55,8 @@ class Retirer:
                 yield slice(begin, end)
             if idle := self._keys.quiet_since(_horizon(time, self.swept, after)):
                 endings = self.retire(sorted(idle, key=str), first_seq + end)
-                alerts += [alert | {"seq": first_seq + end, "time": iso_time(time)} for alert in endings]
+                backfill = live is not None and not live[end]
+                alerts += [a | {"seq": first_seq + end, "time": iso_time(time), "backfill": backfill} for a in endings]
             begin, self.swept = end, time
         yield slice(begin, len(times))
 

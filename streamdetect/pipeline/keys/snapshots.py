@@ -45,6 +45,13 @@ class Snapshots:
         """The keys that have changed since `take`."""
         return self._table.unsaved()
 
+    def count_unsaved(self) -> int:
+        return int(self._table.residences["unsaved"].sum())
+
+    def known(self, saved: Iterable[Key]) -> set[Key]:
+        """All the keys, given those that the source holds."""
+        return set(saved) - self._table.retired | self._table.slots.keys()
+
     def take(self, keys: Iterable[Key]) -> tuple[dict[Key, bytes], set[Key]]:
         """For the caller to save: the snapshots of those of the keys that are unsaved, and the keys to remove first."""
         table = self._table

@@ -23,7 +23,7 @@ def as_utf8(pieces: Iterable[bytes]) -> Iterator[bytes]:
     pieces = iter(pieces)
     first = next(pieces, b"")
     encoding = json.detect_encoding(first)  # by the byte-order mark, or else by where the zero bytes are
-    if encoding.startswith("utf-8"):
+    if encoding.startswith("utf-8") or (encoding.endswith("e") and first[:4].count(0) < 2):  # one zero is no pattern
         if b"\0" in first[:1024]:
             raise InputError(_NOT_TEXT, "invalid_format", status=400)
         yield first.removeprefix(codecs.BOM_UTF8)

@@ -36,7 +36,7 @@ def backtest(
     """Replay the log on new models, with its feedback. Nothing is stored, and ingestion goes on meanwhile."""
     begin, end = definition.kept_from, log.boundary()
     width, empty = max(len(settings.fields or definition.schema.fields("number")), 1), Pipeline(settings)
-    empty.models.check_width(width)
+    empty.check_width(width)
     max_keys = min(max(limits.model_memory // empty.snapshots.key_bytes(width), 1), limits.max_keys)
     pipeline = Pipeline(settings, stream=definition.name, generation=definition.generation, max_keys=max_keys)
     pipeline.resume(Progress(records=begin, counted_from=begin))

@@ -83,6 +83,7 @@ class Engine:
         self._commit = shared.database.commit
         self._live: Live | None = None
         self._checkpointer: Checkpointer | None = None  # there while the stream loads, too
+        self._checkpointed_at = time.time()  # kept through reloads, or frequent failures would put off every checkpoint
         self._loading: Iterator[None] | None = None  # the steps that are left until the models are up to date
         self.publish(definition)
 
@@ -140,6 +141,8 @@ class Engine:
         deque(self._load(definition), 0)
 
     def unload(self) -> None:
+        if self._checkpointer:
+            self._checkpointed_at = self._checkpointer.began_at
         self._live = self._checkpointer = self._loading = None
         self.shared.budget.forget(self.name)
 
@@ -234,7 +237,9 @@ class Engine:
             logger.warning("rebuilding models that another release saved", extra={"stream": self.name})
             self._rebuild_unasked(definition)
             definition = self.definition
-        checkpointer = Checkpointer(shared.database, definition, shared.budget, shared.settings.max_keys)
+        checkpointer = Checkpointer(
+            shared.database, definition, shared.budget, shared.settings.max_keys, self._checkpointed_at
+        )
         self._checkpointer = checkpointer
         yield from checkpointer.replay()
         open_alerts = [incident.first for incident in shared.alerts.open_incidents(self.name)]

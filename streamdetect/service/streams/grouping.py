@@ -86,7 +86,7 @@ class RequestGroup:
 
     def _score(self, batch: Batch, live: Bools, now: float) -> None:
         pipeline, first_seq = self._pipeline, self._pipeline.records
-        alerts = self._live.silence.hear(batch, first_seq, live, now)
+        alerts = self._live.silence.reset_timers(batch, first_seq, live, now)
         result = pipeline.process(batch, bands=True, live=live)
         if len(live):
             traces = traces_of(batch, result, pipeline.fields)

@@ -54,7 +54,9 @@ def _keys_a_step(pipeline: Pipeline) -> int:
 class Checkpointer:
     """Holds a stream's pipeline. It starts from the live checkpoint, and `replay` brings it up to date."""
 
-    def __init__(self, database: Database, definition: Definition, budget: MemoryBudget, max_keys: int) -> None:
+    def __init__(
+        self, database: Database, definition: Definition, budget: MemoryBudget, max_keys: int, began_at: float
+    ) -> None:
         self._database = database
         self._budget = budget
         self._log = Log(database, definition.name)
@@ -62,7 +64,7 @@ class Checkpointer:
         self._milestones = Milestones(database, definition.name)
         self._to_save: list[Key] = []  # by the checkpoint in progress
         self._began = 0  # the seq at which that began
-        self.began_at = time.time()
+        self.began_at = began_at  # the time of the last checkpoint
         self.unsaved_work = 0.0  # seconds of scoring that a restart would repeat
         self.evictions = 0
         mark = self._live.mark()
@@ -89,7 +91,7 @@ class Checkpointer:
     def checkpoint_pays(self) -> bool:
         """Whether saving the changed keys would cost no more than the replay that it spares."""
         snapshots = self.pipeline.snapshots
-        cost = len(snapshots.unsaved()) * snapshots.key_bytes() / _SAVED_BYTES_A_SECOND
+        cost = snapshots.count_unsaved() * snapshots.key_bytes() / _SAVED_BYTES_A_SECOND
         return cost <= max(self.unsaved_work, 0.01)
 
     def begin_checkpoint(self) -> None:
@@ -125,8 +127,7 @@ class Checkpointer:
         return self._live.save(self._mark, *self.pipeline.snapshots.take(keys))
 
     def known_keys(self) -> set[Key]:
-        """Those in memory and those on disk. One that a replay has retired may still be among them."""
-        return {*self._live.saved_keys(), *self.pipeline.snapshots.in_memory}
+        return self.pipeline.snapshots.known(self._live.saved_keys())
 
     def retire(self, keys: list[Key]) -> tuple[list[Alert], list[Write]]:
         """Forget the keys. Returns the alerts that end their incidents, and the writes."""

@@ -23,7 +23,7 @@ from streamdetect.records.writing.export import iso_time
 
 # Times and gaps are in seconds.
 _TIMER = struct(
-    heard=np.float64,  # when its last record arrived; 0 until one has arrived live
+    last_seen=np.float64,  # when its last record arrived; 0 until one has arrived live
     arrived=np.float64,  # the same, but of any record, and put off by the time that the service was down
     paused=np.bool_,  # since its last record, so that the gap teaches nothing
     gap=np.float64,  # the longest recent gap between arrivals
@@ -89,9 +89,9 @@ class Silence:
 
     def resume(self, since: float) -> bool:
         """Before `since` we were not listening, so the keys were not silent. Returns whether that moved any timer."""
-        heard = self._timers["heard"]
-        moved = (heard > 0) & (heard < since)
-        heard[moved] = since
+        last_seen = self._timers["last_seen"]
+        moved = (last_seen > 0) & (last_seen < since)
+        last_seen[moved] = since
         self._timers["arrived"] += max(since - self._known_until, 0.0)
         return bool(moved.any())
 
@@ -115,7 +115,7 @@ class Silence:
     def stop_timers(self, seq: int, keys: Collection[Key]) -> None:
         """Of those keys that have had no record from `seq` on."""
         indices = np.array([self._index[key] for key in keys if key in self._index], np.int64)
-        self._timers["heard"][indices[self._timers["last_seq"][indices] < seq]] = 0.0
+        self._timers["last_seen"][indices[self._timers["last_seq"][indices] < seq]] = 0.0
 
     def forget(self, keys: Collection[Key]) -> None:
         for key in keys:
@@ -134,11 +134,11 @@ class Silence:
         else:
             labels, codes = [*column.labels, *[None] * (NO_TEXT in column.codes)], column.codes
         times = np.empty(0, np.int64) if batch.times is None else batch.times
-        _hear(self._indices(labels)[codes], times, live, first_seq, now, self._slab.arrays[0])
+        _learn_pace(self._indices(labels)[codes], times, live, first_seq, now, self._slab.arrays[0])
         self._known_until = now
         return labels, codes
 
-    def hear(self, batch: Batch, first_seq: int, live: Bools, now: float) -> list[Alert]:
+    def reset_timers(self, batch: Batch, first_seq: int, live: Bools, now: float) -> list[Alert]:
         """Learn from the batch, and resolve the silences that it ends."""
         labels, codes = self.learn(batch, first_seq, live, now)
         if not self._open:
@@ -161,7 +161,7 @@ class Silence:
         if key in self._index:
             timer = self._timers[self._index[key]]
             if endings:
-                timer.heard = 0.0  # it is timed again from its next record
+                timer.last_seen = 0.0  # it is timed again from its next record
             if verdict != "contaminated":
                 opened, ended = (datetime.fromisoformat(str(a["time"])) for a in (incident.first, (*endings, last)[0]))
                 timer.tolerated = max(timer.tolerated, MARGIN * (timer.waited + (ended - opened).total_seconds()))
@@ -172,15 +172,15 @@ class Silence:
         timers, setting = self._timers, self._pipeline.settings.silence_after
         if setting == "never" or not len(timers):
             return [], math.inf
-        if self._pipeline.models.rules.in_maintenance(round(now * 1e6)):
-            timers["heard"][timers["heard"] > 0] = now
+        if self._pipeline.in_maintenance(round(now * 1e6)):
+            timers["last_seen"][timers["last_seen"] > 0] = now
         pace = np.maximum.reduce([timers["gap"], timers["step"], np.where(timers["gaps"] > 0, 0, timers["span"])])
         if isinstance(setting, timedelta):
             allowed = np.full(len(timers), setting.total_seconds())
         else:
             learnt = np.maximum(timers["gaps"], timers["steps"]) >= GAPS_TO_LEARN
             allowed = np.where(learnt, np.maximum(PATIENCE * pace, _LEAST_SILENCE), np.inf)
-        due = np.where(timers["heard"] > 0, timers["heard"] + np.maximum(allowed, timers["tolerated"]), np.inf)
+        due = np.where(timers["last_seen"] > 0, timers["last_seen"] + np.maximum(allowed, timers["tolerated"]), np.inf)
         overdue = np.flatnonzero(due <= now).tolist()
         keys = list(self._index) if overdue else []
         alerts = []
@@ -188,17 +188,17 @@ class Silence:
             key, timer = keys[index], timers[index]
             if key in self._open:
                 continue
-            patience = due[index] - timer.heard
-            watched = max(self._pipeline.models.active_for(key, round(now * 1e6)) / 1e6, 0.0)
+            patience = due[index] - timer.last_seen
+            watched = max(self._pipeline.active_for(key, round(now * 1e6)) / 1e6, 0.0)
             if watched < patience:
-                timer.heard, timer.paused, due[index] = now - watched, True, now - watched + patience
+                timer.last_seen, timer.paused, due[index] = now - watched, True, now - watched + patience
             else:
                 alerts.append(self._opening(key, timer, pace[index], now))
         return alerts, float(due.min(where=due > now, initial=np.inf))
 
     def _opening(self, key: Key, timer: Struct, pace: float, now: float) -> Alert:
         pipeline, seq = self._pipeline, int(timer.last_seq)
-        timer.waited = now - timer.heard
+        timer.waited = now - timer.last_seen
         usually = f"; the longest usual gap is {duration_in_words(pace)}" if pace else ""
         self._open[key] = Alert(
             id=0,
@@ -234,7 +234,7 @@ class Silence:
 
 
 @kernel
-def _hear(indices: Ints, times: Ints, live: Bools, first_seq: int, now: float, timers: Array) -> None:
+def _learn_pace(indices: Ints, times: Ints, live: Bools, first_seq: int, now: float, timers: Array) -> None:
     for row, index in enumerate(indices):
         if index < 0:
             continue
@@ -246,15 +246,15 @@ def _hear(indices: Ints, times: Ints, live: Bools, first_seq: int, now: float, t
                 timer.newest = moment
             elif moment > timer.newest:
                 timer.step = longest_gap(timer.step, moment - timer.newest, timer.steps, _LEAST_SILENCE)
-                if timer.heard == now:
+                if timer.last_seen == now:
                     timer.span += moment - timer.newest
                 timer.newest = moment
                 timer.steps += 1
-        if live[row] and 0 < timer.heard < now and not timer.paused:
-            timer.gap = longest_gap(timer.gap, now - timer.heard, timer.gaps, _LEAST_SILENCE)
+        if live[row] and 0 < timer.last_seen < now and not timer.paused:
+            timer.gap = longest_gap(timer.gap, now - timer.last_seen, timer.gaps, _LEAST_SILENCE)
             timer.gaps += 1
-        if live[row] or timer.heard > 0:
-            timer.heard = now
+        if live[row] or timer.last_seen > 0:
+            timer.last_seen = now
         timer.paused = False
 
 

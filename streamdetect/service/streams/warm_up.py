@@ -14,7 +14,7 @@ from streamdetect.store.traces import traces_of
 def compiled(settings: StreamSettings, width: int = 1) -> Pipeline:
     """A pipeline that has processed one record. Refuses settings that do not suit `width` fields."""
     pipeline = Pipeline(settings)
-    pipeline.models.check_width(width)
+    pipeline.check_width(width)
     pipeline.process(Batch(("",), np.zeros((1, 1))))
     return pipeline
 
@@ -26,5 +26,5 @@ def compile_defaults() -> None:
         body = b"[" + b",".join([b'{"time": "2026-01-01T00:00:00Z", "value": 2}'] * count) + b"]"
         batch, decoder = decoder.body(body, "application/json")
     traces_of(batch, pipeline.process(batch, bands=True), pipeline.fields)
-    Silence(pipeline, []).hear(batch, 0, np.ones(len(batch), np.bool_), 1.0)
+    Silence(pipeline, []).reset_timers(batch, 0, np.ones(len(batch), np.bool_), 1.0)
     list(json_parts.parts([body], None))

@@ -147,3 +147,14 @@ def test_keys_that_come_and_go_are_retired_with_their_incidents():
     assert pipeline.status()["keys"] <= 3
     assert pipeline.status()["retired"] >= 97
     assert len(pipeline.models.keys.names) <= 4
+
+
+@pytest.mark.parametrize("settings", [{}, {"interval": "1m"}])
+def test_an_alert_is_backfill_if_the_record_that_raised_it_is(settings):
+    minutes = np.arange(2_000)
+    values = np.where(minutes % 200 == 197, 50.0, 0.0)
+    pipeline = Pipeline({"key_field": "pod", "retire_after": "2h", "valid_range": {"cpu": [0, 1]}} | settings)
+    table = {"time": at(60 * minutes), "pod": (minutes // 200).astype(str), "cpu": values}
+    alerts = pipeline.process(table, live=minutes >= 1_000).alerts
+    assert {alert["backfill"] for alert in alerts if "retired" in alert["message"]} == {True, False}
+    assert [alert["backfill"] for alert in alerts] == [alert["seq"] < 1_000 for alert in alerts]

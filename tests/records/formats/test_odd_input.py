@@ -163,3 +163,9 @@ def test_parquet_with_an_extension_of_a_dictionary_is_refused(read):
     lists = pa.ListArray.from_arrays([0, 0], pa.opaque(words.type, "a", "b").wrap_array(words))
     with pytest.raises(InputError, match="neither numbers"):
         read(parquet(lists))
+
+
+@pytest.mark.parametrize("body", [b"a\0,b\n1,2\n3,4\n5", b"\x05\0\x124binary\x01\x02"])
+def test_one_zero_byte_does_not_make_binary_data_utf_16(post, body):
+    with pytest.raises(InputError, match="neither text"):
+        post(body)

@@ -94,3 +94,18 @@ def test_requests_that_fail_do_not_put_off_a_silence(server, stream):
         return opened(server.client.alerts(stream), "silence")
 
     assert wait_for(refused_and_silent)
+
+
+def test_requests_that_fail_do_not_put_off_checkpoints(tmp_path):
+    with Server(tmp_path, checkpoint_interval="3s") as server:
+        server.client.configure("s", {"detectors": [{"type": "mahalanobis", "window": 200_000}]})
+        server.client.post("s", {"cpu": noise(150_000)}, batch_size=150_000)
+
+        def refused_and_saved():
+            assert server.http.post(
+                "/v1/streams/s/records", json=dict.fromkeys(map(str, range(900)), 1)
+            ).is_client_error
+            time.sleep(1.5)
+            return query(server, "SELECT 1 FROM snapshots")
+
+        assert wait_for(refused_and_saved)

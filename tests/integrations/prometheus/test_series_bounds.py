@@ -9,9 +9,8 @@ from streamdetect.errors import InputError
 from streamdetect.integrations.prometheus import metric_types, remote_write, series
 from streamdetect.integrations.prometheus.metric_types import MetricTypes
 from streamdetect.integrations.prometheus.series import SeriesTable
-from streamdetect.service.sources import series_store
 from streamdetect.service.sources.series_store import SeriesStore
-from streamdetect.store import catalogue
+from streamdetect.store import catalogue, journal
 from streamdetect.store.database import Database
 from tests.integrations.prometheus.test_series import NOW, convert, records
 from tests.integrations.prompb import COUNTER, GAUGE, body, sample
@@ -111,7 +110,7 @@ def test_only_new_metadata_is_written(database):
 
 @pytest.mark.parametrize("commits", range(9))
 def test_a_save_may_stop_after_any_commit(database, monkeypatch, commits):
-    monkeypatch.setattr(series_store, "_RUN_BYTES", 1)
+    monkeypatch.setattr(journal, "_RUN_BYTES", 1)
     store, table = opened(database)
     for time in range(1, 5):
         write(database, store, table, levels(range(9_000), time))

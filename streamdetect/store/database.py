@@ -105,12 +105,17 @@ class Database:
         """
         if self.is_full and not reserve:
             self.check_room()
+        if self.is_full and reserve == reserves.MOST:
+            # What is in the write-ahead log needs room once more, in the main file. Many large commits in a row would
+            # leave more of it than the rest of the reserve can hold.
+            self._with_room(self._empty_write_ahead_log, reserve)
         self._with_room(lambda: self._commit_with_others(writes), reserve)
 
     def check_room(self) -> None:
         """Raise while the disk is full, which lasts until the reserve is whole again with a little to spare."""
         if self.is_full:
-            self._empty_write_ahead_log()
+            with suppress(sqlite3.OperationalError):
+                self._empty_write_ahead_log()
             with self._write_lock:
                 _, reusable, free = self.space()
                 if free >= self._reserve.missing and free + reusable >= self._reserve.missing + _LEAST_ROOM:
@@ -152,7 +157,8 @@ class Database:
                     self.is_full = True
                     released = self._reserve.release(reserve)
                 if hasattr(self, "_writer"):
-                    self._empty_write_ahead_log()
+                    with suppress(sqlite3.OperationalError):
+                        self._empty_write_ahead_log()
                 if not released:
                     with self._write_lock:
                         self._reserve.fill()  # before another program takes what was released in vain
@@ -160,7 +166,7 @@ class Database:
 
     def _empty_write_ahead_log(self) -> None:
         """Its file keeps the size that it has had, also after a commit that found no room."""
-        with self._write_lock, suppress(sqlite3.OperationalError):
+        with self._write_lock:
             self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def _commit_with_others(self, writes: Sequence[Write]) -> None:

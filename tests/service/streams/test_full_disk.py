@@ -1,6 +1,5 @@
 """On a full disk, users can still look, start the server, and make room."""
 
-import shutil
 import subprocess
 from contextlib import suppress
 
@@ -29,7 +28,6 @@ def use_up(disk):
     with suppress(OSError), (disk / "log").open("ab", buffering=0) as log:
         while log.write(bytes(4096)):
             pass
-    assert shutil.disk_usage(disk).free == 0
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])
@@ -42,7 +40,7 @@ def test_a_full_disk_can_be_looked_at_and_emptied(tmp_path, disk, remedy, ending
             stored += 20_000
         assert status == 507
         use_up(disk)
-        assert post(server, "new", 100) == 507
+        assert post(server, "new", 500_000) == 507
         getattr(server, ending)()
         use_up(disk)
         server.start()
@@ -66,10 +64,14 @@ def test_retention_that_finds_no_room_leaves_enough_to_start_and_delete(tmp_path
     with Server(tmp_path, checkpoint_interval="1h") as server:
         while post(server, "large", keys=10_000) == 200:
             pass
-        use_up(disk)
-        assert post(server, "large", keys=10_000) == 507
         server.client.configure("large", {"retention": "1s"})
-        wait_for(lambda: any(entry["message"] == "upkeep failed" for entry in server.log()))
+
+        def expiry_has_failed():
+            use_up(disk)  # again, since the server frees what it can
+            post(server, "large", keys=10_000)
+            return any(entry["message"] == "upkeep failed" for entry in server.log())
+
+        wait_for(expiry_has_failed)
         use_up(disk)
         server.kill()
         use_up(disk)

@@ -84,7 +84,9 @@ def _with_roles(schema: Schema, settings: StreamSettings, columns: Columns, samp
     roles = {name: "text" if role == "time" else role for name, role in roles.items()}
     roles |= {name: _role(name, values) for name, values in open_samples.items()}
     roles |= {name: "time" for name in time_field if name in samples}
-    roles |= {name: "text" for name in samples if name not in roles and names.is_series(name)}
+    if not any(schema.roles.get(name) == "number" for name in columns.named) and (open_samples or not schema.roles):
+        # The key is about to be looked for, and a field may be part of it although these records have no value.
+        roles |= {name: "text" for name in samples if name not in roles and names.is_series(name)}
     labels = [name for name, values in open_samples.items() if roles[name] == "number" and _is_label(name, values)]
     if len(labels) < [*schema.roles.values(), *roles.values()].count("number"):
         roles |= dict.fromkeys(labels, "text")

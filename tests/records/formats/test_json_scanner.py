@@ -99,3 +99,9 @@ def test_pythons_values_take_the_shortcut_or_agree_with_it(change):
     decoder, record = settled(), FIRST | change
     assert outcome(decoder.table, record) == outcome(decoder._decode, json_records.to_columns([record], Room(1000)))
     assert isinstance(decoder._known.dicts(record), Batch) or record["x"] == float("inf")
+
+
+@pytest.mark.parametrize("body", [b'{"device": null, "x": 2}', b'{"device": null}'])
+def test_a_new_field_that_is_named_like_a_key_waits_for_its_first_value_in_both_ways(body):
+    decoder = settled()
+    assert outcome(decoder._decode, decoder._known.json(body)) == outcome(generally, decoder, body)
